@@ -1,0 +1,61 @@
+/* Allocation that aborts when memory runs out. */
+#include "base/mem.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *checked(void *pointer)
+{
+    if (!pointer) {
+        fputs("sandtape: out of memory\n", stderr);
+        abort();
+    }
+    return pointer;
+}
+
+void *mem_alloc(size_t size)
+{
+    return checked(calloc(1, size ? size : 1));
+}
+
+void *mem_resize(void *old, size_t count, size_t size)
+{
+    return checked(reallocarray(old, count ? count : 1, size ? size : 1));
+}
+
+char *mem_strdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *mem_dup(const void *data, size_t len)
+{
+    char *copy = checked(malloc(len + 1));
+
+    if (len)
+        memcpy(copy, data, len);
+    copy[len] = '\0';
+    return copy;
+}
+
+char *mem_printf(const char *fmt, ...)
+{
+    char *text = NULL;
+    va_list args;
+
+    va_start(args, fmt);
+    int len = vasprintf(&text, fmt, args);
+    va_end(args);
+    return checked(len < 0 ? NULL : text);
+}
+
+void *mem_grow(void *items, size_t count, size_t size)
+{
+    /* The capacity is implied: it doubles whenever the count reaches a power of two. */
+    if ((count & (count - 1)) == 0)
+        items = mem_resize(items, count ? count * 2 : 1, size);
+    memset((char *)items + count * size, 0, size);
+    return items;
+}

@@ -1,0 +1,71 @@
+/* The namespace sandbox: mounts, identity, seccomp, Landlock and init around one job. */
+#pragma once
+
+#include <jansson.h>
+
+#include "recorder/recorder.h"
+#include "runner/policy/policy.h"
+#include "store/store.h"
+
+struct sandbox;
+
+struct sandbox_spec {
+    const struct policy *policy;
+    const struct store_owner *owner; /* the job acts as this user, but never as the host's root */
+    const char *store_path;          /* hidden from the job */
+    const char *workspace;           /* absolute, links resolved */
+    const char *cwd;                 /* where the job starts */
+    char *const *argv;
+    char *const *envp; /* complete; the toolchains that its PATH points into are exposed */
+    /*
+     * Standard input, output and error. Where one is -1, the job gets a terminal of the sandbox's
+     * own devpts as that descriptor and as its controlling terminal.
+     */
+    int stdio[3];
+    struct recorder_filters filters;
+    /* Files that replace those of the system, such as /etc/resolv.conf. */
+    const struct sandbox_file *files;
+    size_t file_count;
+    /* Called with init's process ID before it forks the job or enters its cgroup namespace. */
+    int (*place)(void *context, pid_t init_pid, struct error *err);
+    void *place_context;
+};
+
+struct sandbox_file {
+    const char *path;
+    struct span content;
+};
+
+/* Sets all up, and leaves the job confined and waiting just before its exec. */
+int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct error *err);
+const struct recorder_target *sandbox_target(const struct sandbox *s);
+int sandbox_terminal_fd(const struct sandbox *s);  /* the master side, or -1 */
+json_t *sandbox_describe(const struct sandbox *s); /* a new object for the tape's details */
+
+/* A socket made inside the job's network namespace, unbound. Only before sandbox_release. */
+int sandbox_socket(struct sandbox *s, int domain, int type, int protocol, struct error *err);
+
+int sandbox_release(struct sandbox *s, struct error *err);
+
+/* What init reports of the job's first process. */
+struct sandbox_report {
+    int wait_status; /* as from waitpid: exited, killed or stopped */
+    int exec_errno;  /* nonzero when the command could not be started */
+};
+
+/* Readable when a report is waiting, or init is gone. */
+int sandbox_report_fd(const struct sandbox *s);
+int sandbox_read_report(struct sandbox *s, struct sandbox_report *out); /* -EPIPE: init is gone */
+
+/* Signals the process group of the job's first process. */
+void sandbox_signal(struct sandbox *s, int signal);
+/* Kills all that is left, without waiting. Any thread may call it. */
+void sandbox_kill(struct sandbox *s);
+/* Returns once every process of the sandbox is gone. */
+void sandbox_wait(struct sandbox *s);
+
+uint64_t sandbox_disk_bytes(const struct sandbox *s); /* what the job's writes now take; cheap */
+/* Whether `path` exists on the host but not for the job; if so, appends the flag to expose it. */
+bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag);
+
+void sandbox_free(struct sandbox *s); /* accepts NULL; kills, waits, and leaves nothing behind */

@@ -1,0 +1,37 @@
+#!/bin/sh
+# usage: packages.sh check|install GROUP...
+# Checks for, or installs, the Debian packages of the given groups in packages.txt.
+set -eu
+
+action=$1
+shift
+# Elsewhere than on Debian and Ubuntu, the compiler says what is missing.
+command -v dpkg-query >/dev/null || exit 0
+
+wanted=$(for group; do sed -n "s/^$group: //p" "$(dirname "$0")/packages.txt"; done)
+installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
+missing=
+for choices in $wanted; do
+    echo "$installed" | grep -qxE -- "$choices" || missing="$missing $choices"
+done
+[ -n "$missing" ] || exit 0
+
+if [ "$action" = check ]; then
+    echo "These packages are missing:$missing" >&2
+    echo "Install them, or run 'make demo', which does." >&2
+    exit 1
+fi
+
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+echo "Installing missing packages with apt-get:$missing"
+$as_root apt-get update -qq
+packages=
+for choices in $missing; do
+    for package in $(echo "$choices" | tr '|' ' '); do
+        if apt-cache policy "$package" | grep -q 'Candidate: [0-9]'; then break; fi
+    done
+    packages="$packages $package"
+done
+# shellcheck disable=SC2086 # one word for each package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages

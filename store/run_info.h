@@ -1,0 +1,60 @@
+/* What a tape says of its run as a whole. The seal covers all of it. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "base/hash.h"
+
+enum {
+    RUN_ID_LEN = 16,
+    CITATION_SIZE = 9 + RUN_ID_LEN + 1 + 32 + 1,
+};
+
+enum run_status {
+    RUN_RUNNING,
+    RUN_EXITED,
+    RUN_SIGNALED,
+    RUN_TIMEOUT,
+    RUN_OUT_OF_MEMORY,
+    RUN_CANCELLED,
+    RUN_INTERRUPTED,
+};
+
+/* Known before the job starts. Owns its members; text that is absent is NULL. */
+struct run_start {
+    char id[RUN_ID_LEN + 1];
+    int64_t started_ns; /* since the Unix epoch */
+    char *principal;    /* as authenticated */
+    char *hostname;
+    char *workspace;
+    struct buf argv;        /* each ended by a NUL */
+    struct buf environment; /* the job's, each NAME=VALUE ended by a NUL */
+    json_t *labels;         /* an object of strings; only claimed */
+    char *traceparent;
+    char *policy; /* the policy in force, as a policy file */
+    char *isolation;
+    char *sensor;
+    char *record; /* "replay" or "audit" */
+    char *image;  /* its digest */
+    char *parent; /* the citation of the run that this one follows or replays */
+    bool terminal;
+    json_t *details; /* an object: how limits were enforced, the kernel, the mounts and the like */
+};
+
+/* Known when it has ended. */
+struct run_end {
+    enum run_status status;
+    int exit_code; /* -1 when there is none */
+    int signal;    /* 0 when there is none */
+    int64_t duration_ns;
+    int64_t cpu_us;
+    int64_t peak_memory_bytes;
+    bool replayable;
+    json_t *details; /* an object, or NULL */
+};
+
+const char *run_status_name(enum run_status status);
+void run_start_free(struct run_start *start);
+void run_end_free(struct run_end *end);
