@@ -1,6 +1,6 @@
 #!/bin/sh
 # usage: packages.sh check|install GROUP...
-# Checks for, or installs, the Debian packages of the given groups in packages.txt.
+# Checks for, or installs, the Debian packages of the given groups in each packages.txt.
 set -eu
 
 action=$1
@@ -8,7 +8,8 @@ shift
 # Elsewhere than on Debian and Ubuntu, the compiler says what is missing.
 command -v dpkg-query >/dev/null || exit 0
 
-wanted=$(for group; do sed -n "s/^$group: //p" "$(dirname "$0")/packages.txt"; done)
+lists=$(find "$(dirname "$0")/.." -maxdepth 3 -name packages.txt)
+wanted=$(for group; do echo "$lists" | xargs -d '\n' sed -n "s/^$group: //p"; done)
 installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
 missing=
 for choices in $wanted; do
