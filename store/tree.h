@@ -39,6 +39,7 @@ void tree_apply(struct tree *t, const struct event *e);
 
 /* Nodes are valid until the next tree_apply. NULL when the path is gone or unknown. */
 const struct tree_node *tree_find(const struct tree *t, struct span path);
+const struct tree_node *tree_find_id(const struct tree *t, uint64_t id);
 /* What the path held before the run; NULL when nothing, or unknown. */
 const struct tree_node *tree_find_original(const struct tree *t, struct span path);
 /* Whether the events say nothing of this path, so that it is as it was before the run. */

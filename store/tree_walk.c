@@ -1,0 +1,205 @@
+/* Looks things up in a tree and walks it. Nothing recurses: a job chooses the depth. */
+#include "base/mem.h"
+#include "store/tree_private.h"
+
+static const struct tree_node *node_of(const struct entry *entry)
+{
+    return entry && entry->inode ? &entry->inode->node : NULL;
+}
+
+const struct tree_node *tree_find(const struct tree *t, struct span path)
+{
+    return node_of(tree_entry_at(t->now, path));
+}
+
+const struct tree_node *tree_find_original(const struct tree *t, struct span path)
+{
+    return node_of(tree_entry_at(t->before, path));
+}
+
+static const struct inode *inode_by_id(const struct tree *t, uint64_t id)
+{
+    return id >= 1 && id <= t->inode_count ? t->inodes[id - 1] : NULL;
+}
+
+const struct tree_node *tree_find_id(const struct tree *t, uint64_t id)
+{
+    const struct inode *inode = inode_by_id(t, id);
+
+    return inode ? &inode->node : NULL;
+}
+
+bool tree_is_untouched(const struct tree *t, struct span path)
+{
+    const struct entry *at = t->now;
+    struct span name;
+
+    while (span_split(&path, '/', &name)) {
+        if (name.len == 0)
+            continue;
+        if (!at->inode || at->inode->listed || !S_ISDIR(at->inode->node.mode))
+            return false;
+        at = map_get(&at->children, name);
+        if (!at)
+            return true;
+    }
+    return at->inode && at->inode->node.implied && !at->inode->listed;
+}
+
+bool tree_path_of(const struct tree *t, uint64_t id, struct buf *out)
+{
+    const struct inode *inode = inode_by_id(t, id);
+    size_t len = 0;
+
+    if (!inode)
+        return false;
+    for (const struct entry *at = inode->names; at->parent; at = at->parent)
+        len += 1 + at->name_len;
+    if (len == 0)
+        buf_add_char(out, '/');
+    char *end = buf_reserve(out, len) + len;
+
+    for (const struct entry *at = inode->names; at->parent; at = at->parent) {
+        end -= at->name_len;
+        memcpy(end, at->name, at->name_len);
+        *--end = '/';
+    }
+    buf_resize(out, out->len + len);
+    return true;
+}
+
+/*
+ * One name in both tries. A folder gives two steps, "name" and "name/", so that sorting the steps
+ * of each folder sorts whole paths bytewise.
+ */
+struct step {
+    const struct entry *before, *now;
+    size_t parent_len;
+    bool descend;
+};
+
+static const struct entry *named(const struct step *step)
+{
+    return step->now ? step->now : step->before;
+}
+
+static int byte_at(const struct step *step, size_t index)
+{
+    if (index < named(step)->name_len)
+        return (unsigned char)named(step)->name[index];
+    return step->descend && index == named(step)->name_len ? '/' : -1;
+}
+
+static int later_first(const void *left, const void *right)
+{
+    const struct step *a = left, *b = right;
+    size_t shared = MIN(named(a)->name_len, named(b)->name_len);
+    int order = memcmp(named(b)->name, named(a)->name, shared);
+
+    return order ? order : byte_at(b, shared) - byte_at(a, shared);
+}
+
+struct walk {
+    struct step *stack;
+    size_t depth;
+    struct buf path;
+};
+
+static void push_name(struct walk *w, const struct entry *before, const struct entry *now)
+{
+    struct step step = { before, now, w->path.len, false };
+
+    *ARRAY_PUSH(w->stack, w->depth) = step;
+    step.descend = (before && map_count(&before->children)) || (now && map_count(&now->children));
+    if (step.descend)
+        *ARRAY_PUSH(w->stack, w->depth) = step;
+}
+
+static void push_children(struct walk *w, const struct entry *before, const struct entry *now)
+{
+    size_t first = w->depth;
+
+    for (struct map_iter it = { 0 }; now && map_next(&now->children, &it);)
+        push_name(w, before ? map_get(&before->children, it.key) : NULL, it.value);
+    for (struct map_iter it = { 0 }; before && map_next(&before->children, &it);)
+        if (!now || !map_get(&now->children, it.key))
+            push_name(w, it.value, NULL);
+    if (w->depth > first)
+        qsort(w->stack + first, w->depth - first, sizeof(*w->stack), later_first);
+}
+
+static int walk_both(const struct entry *before, const struct entry *now, struct span folder,
+                     tree_change_fn *visit, void *context)
+{
+    struct walk w = { 0 };
+    int rc = 0;
+
+    buf_add(&w.path, folder.data, folder.len - span_ends(folder, "/"));
+    push_children(&w, before, now);
+    while (w.depth && rc == 0) {
+        struct step step = w.stack[--w.depth];
+
+        buf_resize(&w.path, step.parent_len);
+        buf_add_char(&w.path, '/');
+        buf_add(&w.path, named(&step)->name, named(&step)->name_len);
+        if (step.descend)
+            push_children(&w, step.before, step.now);
+        else
+            rc = visit(context, buf_span(&w.path), node_of(step.before), node_of(step.now));
+    }
+    free(w.stack);
+    buf_free(&w.path);
+    return rc;
+}
+
+struct visitor {
+    tree_visit_fn *name;
+    tree_change_fn *change;
+    void *context;
+};
+
+static int visit_name(void *context, struct span path, const struct tree_node *before,
+                      const struct tree_node *after)
+{
+    const struct visitor *v = context;
+
+    (void)before;
+    return after ? v->name(v->context, path, after) : 0;
+}
+
+int tree_walk(const struct tree *t, struct span folder, tree_visit_fn *visit, void *context)
+{
+    struct visitor v = { .name = visit, .context = context };
+
+    return walk_both(NULL, tree_entry_at(t->now, folder), folder, visit_name, &v);
+}
+
+static bool is_same(const struct tree_node *a, const struct tree_node *b)
+{
+    if (!a || !b)
+        return a == b;
+    if (S_ISDIR(a->mode) && S_ISDIR(b->mode))
+        return a->implied || b->implied || a->mode == b->mode;
+    if (a->mode != b->mode)
+        return false;
+    if (S_ISLNK(a->mode))
+        return span_equal(span_of(a->target), span_of(b->target));
+    if (a->has_content && b->has_content)
+        return hash_equal(&a->content.sha256, &b->content.sha256);
+    return !S_ISREG(a->mode) || (b->original && !b->written && a->mtime_ns == b->mtime_ns);
+}
+
+static int visit_change(void *context, struct span path, const struct tree_node *before,
+                        const struct tree_node *after)
+{
+    const struct visitor *v = context;
+
+    return is_same(before, after) ? 0 : v->change(v->context, path, before, after);
+}
+
+int tree_changes(const struct tree *t, tree_change_fn *visit, void *context)
+{
+    struct visitor v = { .change = visit, .context = context };
+
+    return walk_both(t->before, t->now, span_of("/"), visit_change, &v);
+}
