@@ -58,3 +58,16 @@ struct run_end {
 const char *run_status_name(enum run_status status);
 void run_start_free(struct run_start *start);
 void run_end_free(struct run_end *end);
+
+/* Fills `id` with a fresh run ID. */
+void run_id_make(char id[RUN_ID_LEN + 1]);
+bool run_id_valid(struct span text);
+
+/* As they stand on the tape: exact and unmasked. Reading fails on what is malformed. */
+json_t *run_start_to_json(const struct run_start *start);
+json_t *run_end_to_json(const struct run_end *end);
+bool run_start_from_json(const json_t *object, struct run_start *out);
+bool run_end_from_json(const json_t *object, struct run_end *out);
+
+/* It has ended, and not with exit status 0. */
+bool run_failed(const struct run_end *end);
