@@ -1,0 +1,65 @@
+/*
+ * The job's only way out: a stub resolver and a transparent proxy, on a thread of their own outside
+ * the sandbox. Call, in order:
+ *   gateway_open     before the sandbox is made; then gateway_files and gateway_variables
+ *   gateway_start    once its network namespace exists, with loopback up, and before the job runs
+ *   gateway_finish   once the job is dead, while `attribute` and the sink still work
+ *   gateway_free     after the last call of gateway_route
+ */
+#pragma once
+
+#include "recorder/recorder.h"
+#include "runner/namespace/sandbox.h"
+#include "runner/policy/network.h"
+
+struct gateway;
+struct origin;
+
+/* A value that the job never holds. */
+struct gateway_secret {
+    const char *name;
+    const struct strlist *hosts; /* patterns, as --allow takes them */
+    const char *value;
+    const char *placeholder; /* what the job sees; as long as the value */
+};
+
+/* All that is pointed to must outlive the gateway. */
+struct gateway_options {
+    const struct network_rules *rules;
+    const struct gateway_secret *secrets;
+    size_t secret_count;
+    uint64_t upload_budget_bytes; /* 0 for no limit */
+    const char *hostname;         /* the job's own, for /etc/hosts; may be NULL */
+    struct origin *origin;        /* where replies come from; NULL for the network */
+};
+
+/* With rules that allow nothing, this reads no file and makes no key. */
+int gateway_open(const struct gateway_options *options, struct gateway **out, struct error *err);
+
+/* Files for the sandbox, and NAME=VALUE for the job's environment. Both stay the gateway's. */
+const struct sandbox_file *gateway_files(const struct gateway *g, size_t *count);
+const struct strlist *gateway_variables(const struct gateway *g);
+
+/* The `route` of recorder_options, with the gateway as its context. Any thread may call it. */
+void gateway_route(void *gateway, const struct sockaddr *to, int protocol,
+                   struct recorder_route *route);
+
+struct gateway_job {
+    /*
+     * As sandbox_socket: a descriptor or a negative errno. Called only within gateway_start, for
+     * IP and netlink sockets. This process must hold CAP_NET_ADMIN over that namespace, as root
+     * and the owner of its user namespace do.
+     */
+    int (*make_socket)(void *context, int domain, int type, int protocol, struct error *err);
+    /* As recorder_attribute; called on the gateway's thread. May be NULL. */
+    bool (*attribute)(void *context, int protocol, uint16_t source_port, struct event *e);
+    void *context;
+    struct sink *sink;
+};
+
+int gateway_start(struct gateway *g, const struct gateway_job *job, struct error *err);
+
+/* Delivers what the job sent last, for two seconds at most; then records the rest and stops. */
+void gateway_finish(struct gateway *g);
+bool gateway_upload_refused(const struct gateway *g); /* the budget was hit; ask after finishing */
+void gateway_free(struct gateway *g);                 /* accepts NULL; finishes first */
