@@ -11,26 +11,18 @@
 #include "recorder/recorder.h"
 #include "runner/namespace/sandbox.h"
 #include "runner/policy/network.h"
+#include "runner/policy/secrets.h"
 
 struct gateway;
 struct origin;
 
-/* A value that the job never holds. */
-struct gateway_secret {
-    const char *name;
-    const struct strlist *hosts; /* patterns, as --allow takes them */
-    const char *value;
-    const char *placeholder; /* what the job sees; as long as the value */
-};
-
 /* All that is pointed to must outlive the gateway. */
 struct gateway_options {
     const struct network_rules *rules;
-    const struct gateway_secret *secrets;
-    size_t secret_count;
-    uint64_t upload_budget_bytes; /* 0 for no limit */
-    const char *hostname;         /* the job's own, for /etc/hosts; may be NULL */
-    struct origin *origin;        /* where replies come from; NULL for the network */
+    const struct secrets *secrets; /* may be NULL */
+    uint64_t upload_budget_bytes;  /* 0 for no limit */
+    const char *hostname;          /* the job's own, for /etc/hosts; may be NULL */
+    struct origin *origin;         /* where replies come from; NULL for the network */
 };
 
 /* With rules that allow nothing, this reads no file and makes no key. */

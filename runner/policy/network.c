@@ -10,7 +10,7 @@
 
 #define SEPARATORS ", \t\r\n"
 
-const char *const network_keys[] = { "allow", "deny", "ca", "proxy", NULL };
+const char *const network_keys[] = { "allow", "deny", "private", "ca", "proxy", NULL };
 const char *const network_host_keys[] = { "allow", "deny", "bodies", "tls", NULL };
 
 /* All that the gateway's parser reads. */
@@ -44,6 +44,7 @@ void network_rules_free(struct network_rules *r)
     free(r->hosts);
     free(r->allow);
     free(r->deny);
+    free(r->private_ranges);
     strlist_free(&r->ca_files);
     free(r->proxy);
     free(r);
@@ -71,6 +72,16 @@ static int add_patterns(struct host_pattern **list, size_t *count, const char *v
             *ARRAY_PUSH(*list, *count) = pattern;
     }
     return 0;
+}
+
+static int add_private_ranges(struct network_rules *r, const char *value, struct error *err)
+{
+    int rc = add_patterns(&r->private_ranges, &r->private_count, value, err);
+
+    for (size_t i = 0; rc == 0 && i < r->private_count; i++)
+        if (r->private_ranges[i].kind != PATTERN_RANGE)
+            return error_fail(err, EINVAL, "private takes addresses and ranges, not '%s'", value);
+    return rc;
 }
 
 static int set_proxy(struct network_rules *r, const char *value, struct error *err)
@@ -109,6 +120,8 @@ static int set_network_key(struct network_rules *r, const char *key, const char 
         return add_patterns(&r->allow, &r->allow_count, value, err);
     if (strcasecmp(key, "deny") == 0)
         return add_patterns(&r->deny, &r->deny_count, value, err);
+    if (strcasecmp(key, "private") == 0)
+        return add_private_ranges(r, value, err);
     if (strcasecmp(key, "proxy") == 0)
         return set_proxy(r, value, err);
     if (strcasecmp(key, "ca") != 0)
@@ -273,10 +286,11 @@ static void format_host(const struct host_rules *host, struct buf *out)
 
 void network_rules_format(const struct network_rules *r, struct buf *out)
 {
-    if (r->allow_count || r->deny_count || r->ca_files.count || r->proxy)
+    if (r->allow_count || r->deny_count || r->private_count || r->ca_files.count || r->proxy)
         buf_add_text(out, "\n[network]\n");
     format_patterns("allow", r->allow, r->allow_count, out);
     format_patterns("deny", r->deny, r->deny_count, out);
+    format_patterns("private", r->private_ranges, r->private_count, out);
     for (size_t i = 0; i < r->ca_files.count; i++)
         buf_printf(out, "ca = %s\n", r->ca_files.items[i]);
     if (r->proxy)

@@ -4,6 +4,7 @@
  *   [network]
  *   allow = pypi.org:443, *.example.com, 10.0.0.0/8:5432, [2001:db8::1]:8000-8010
  *   deny = admin.example.com
+ *   private = 10.1.0.0/16         where allowed names may lead, though not on the internet
  *   ca = /etc/corp/root.pem
  *   proxy = env | none | http://HOST:PORT
  *
@@ -39,6 +40,8 @@ struct network_rules {
     size_t allow_count;
     struct host_pattern *deny;
     size_t deny_count;
+    struct host_pattern *private_ranges;
+    size_t private_count;
     struct host_rules *hosts;
     size_t host_count;
     struct strlist ca_files; /* trusted upstream, beside the system's authorities */

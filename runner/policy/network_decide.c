@@ -88,6 +88,9 @@ struct network_decision network_decide_answer(const struct network_rules *r, con
         return by_pattern(false, denial);
     if (!ip_is_private(ip))
         return decide(true, "public address");
+    for (size_t i = 0; i < r->private_count; i++)
+        if (host_pattern_matches(&r->private_ranges[i], address, port))
+            return by_pattern(true, &r->private_ranges[i]);
     /* Not the grants of [host]: their request rules would not follow the name. */
     for (size_t i = 0; i < r->allow_count; i++)
         if (host_pattern_matches(&r->allow[i], address, port))
