@@ -3,7 +3,11 @@
 
 #include "base/buf.h"
 #include "base/strlist.h"
+#include "base/units.h"
 #include "store/tape.h"
+
+/* The name of a kind; "kind.77" for one that this version does not know. */
+struct unit_text event_kind_text(unsigned kind);
 
 /* Appends untrusted bytes with token shapes masked and control characters escaped. */
 void describe_text(struct buf *out, struct span text);

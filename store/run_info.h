@@ -12,6 +12,9 @@ enum {
     CITATION_SIZE = 9 + RUN_ID_LEN + 1 + 32 + 1,
 };
 
+/* Bounds a start and any distance from it, so that the two add up without overflow. */
+#define RUN_MAX_NS (INT64_MAX / 2)
+
 enum run_status {
     RUN_RUNNING,
     RUN_EXITED,

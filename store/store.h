@@ -44,6 +44,9 @@ char *store_tape_path(const struct store *s, const char *id);
 /* Appends the ID of every tape, sorted. It opens none of them. */
 int store_list(const struct store *s, struct strlist *ids, struct error *err);
 
+/* Fills `err` for a write to the store that failed, with its remedy; returns the negative errno. */
+int store_error(const struct store *s, int errnum, struct error *err);
+
 /* Writes a whole file of mode 0600 and syncs it. Without `replace`: -EEXIST if it is there. */
 int store_put_file(const struct store *s, const char *name, struct span bytes, bool replace,
                    struct error *err);
