@@ -54,11 +54,29 @@ struct policy {
 };
 
 void policy_init(struct policy *p); /* the defaults */
-void policy_free(struct policy *p);
+void policy_free(struct policy *p); /* also serves AUTO */
 
-/* Applies one flag of `run`, named without its dashes; -ENOENT if it is no part of a policy. */
+/*
+ * Applies one flag of `run`, named without its dashes; -ENOENT if it is no part of a policy.
+ * `value` is NULL for a switch. The error names the flag.
+ */
 int policy_set_flag(struct policy *p, const char *flag, const char *value, struct error *err);
+/* Applies a policy file. The error names the file and line; `p` may then be half changed. */
 int policy_load(struct policy *p, const char *path, struct error *err);
+/* The same for text, such as a tape's. `name` is for errors. It reads no other file. */
+int policy_parse(struct policy *p, struct span text, const char *name, struct error *err);
+/*
+ * Call after the last file and flag. Anchors a file's relative `read` and `hide` paths at the
+ * workspace, and refuses settings that contradict each other.
+ */
+int policy_validate(struct policy *p, struct error *err);
+
 /* Appends the canonical policy file, which loads back to the same policy. */
 void policy_format(const struct policy *p, struct buf *out);
 const char *policy_limit_name(enum limit_kind kind); /* as its flag and limit.hit name it */
+/* Appends an amount as its flag takes it, exactly: "90s", "512M", "1.5", or "none" for 0. */
+void policy_format_limit(enum limit_kind kind, uint64_t value, struct buf *out);
+uint64_t policy_default_limit(enum limit_kind kind);
+
+/* Puts NAME=VALUE, or with a NULL `value` NAME, in the place of that variable's earlier entry. */
+void policy_put_variable(struct strlist *variables, const char *name, const char *value);
