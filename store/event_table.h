@@ -13,36 +13,36 @@
     X(8, PROGRAM_INFO, "program.info")         /* path sha256 build_id interpreter written */ \
     X(10, FILE_READ, "file.read")              /* path CONTENT mode mtime_ns original */ \
     X(11, FILE_CREATE, "file.create")          /* path mode unlinked */ \
-    X(12, FILE_WRITE, "file.write")            /* path CONTENT mode writers unlinked */ \
-    X(13, FILE_DELETE, "file.delete")          /* path */ \
-    X(14, FILE_RENAME, "file.rename")          /* path to swap */ \
-    X(15, FILE_LINK, "file.link")              /* path (existing) to (new name) unlinked */ \
-    X(16, FILE_SYMLINK, "file.symlink")        /* path (the link) to (its text) */ \
-    X(17, FILE_ATTR, "file.attr")              /* path, and mode|uid gid|mtime_ns|xattr|size */ \
-    X(18, FILE_ORIGINAL, "file.original")      /* path mode mtime_ns, and CONTENT or to */ \
-    X(19, DIR_CREATE, "dir.create")            /* path mode */ \
-    X(20, DIR_DELETE, "dir.delete")            /* path */ \
-    X(30, NET_DNS, "net.dns")                  /* host type address verdict rule */ \
-    X(31, NET_CONNECT, "net.connect")          /* PEER connection */ \
-    X(32, NET_DATAGRAM, "net.datagram")        /* PEER size */ \
-    X(33, NET_LISTEN, "net.listen")            /* address port protocol verdict */ \
-    X(34, NET_CLOSE, "net.close")              /* PEER connection bytes_sent bytes_received */ \
-    X(35, NET_HTTP, "net.http")                /* PEER connection exchange method url status */ \
-    X(36, NET_CONTENT, "net.content")          /* connection exchange part CONTENT */ \
-    X(37, SECRET_USE, "secret.use")            /* name host connection exchange */ \
-    X(40, IO_STDIN, "io.stdin")                /* CONTENT; a size of 0 is the end of input */ \
-    X(41, IO_STDOUT, "io.stdout")              /* CONTENT */ \
-    X(42, IO_STDERR, "io.stderr")              /* CONTENT */ \
-    X(43, IO_RESIZE, "io.resize")              /* columns rows */ \
-    X(50, SYSCALL_DENIED, "syscall.denied")    /* syscall args */ \
-    X(51, LIMIT_HIT, "limit.hit")              /* limit value */ \
-    X(52, PACKAGE_INSTALL, "package.install")  /* manager name version path inferred */ \
-    X(53, USAGE, "usage")           /* cpu_us anon_bytes cache_bytes IO processes ... */ \
-    X(54, RECORD_GAP, "record.gap") /* reason count path */
+    X(12, FILE_WRITE, "file.write")     /* path CONTENT mode mtime_ns writers amended unlinked */ \
+    X(13, FILE_DELETE, "file.delete")   /* path */ \
+    X(14, FILE_RENAME, "file.rename")   /* path to swap */ \
+    X(15, FILE_LINK, "file.link")       /* path (existing) to (new name) unlinked */ \
+    X(16, FILE_SYMLINK, "file.symlink") /* path (the link) to (its text) */ \
+    X(17, FILE_ATTR, "file.attr")       /* path, and mode|uid gid|mtime_ns|xattr|size */ \
+    X(18, FILE_ORIGINAL, "file.original")     /* path mode mtime_ns, and CONTENT or to */ \
+    X(19, DIR_CREATE, "dir.create")           /* path mode */ \
+    X(20, DIR_DELETE, "dir.delete")           /* path */ \
+    X(30, NET_DNS, "net.dns")                 /* host type address verdict rule reason */ \
+    X(31, NET_CONNECT, "net.connect")         /* PEER connection */ \
+    X(32, NET_DATAGRAM, "net.datagram")       /* PEER size */ \
+    X(33, NET_LISTEN, "net.listen")           /* address port protocol verdict */ \
+    X(34, NET_CLOSE, "net.close")             /* PEER connection bytes_sent bytes_received */ \
+    X(35, NET_HTTP, "net.http")               /* PEER connection exchange method url status */ \
+    X(36, NET_CONTENT, "net.content")         /* connection exchange part CONTENT */ \
+    X(37, SECRET_USE, "secret.use")           /* name host connection exchange */ \
+    X(40, IO_STDIN, "io.stdin")               /* CONTENT; a size of 0 is the end of input */ \
+    X(41, IO_STDOUT, "io.stdout")             /* CONTENT */ \
+    X(42, IO_STDERR, "io.stderr")             /* CONTENT */ \
+    X(43, IO_RESIZE, "io.resize")             /* columns rows */ \
+    X(50, SYSCALL_DENIED, "syscall.denied")   /* syscall args */ \
+    X(51, LIMIT_HIT, "limit.hit")             /* limit value */ \
+    X(52, PACKAGE_INSTALL, "package.install") /* manager name version path inferred */ \
+    X(53, USAGE, "usage")                     /* cpu_us anon_bytes cache_bytes IO processes ... */ \
+    X(54, RECORD_GAP, "record.gap")           /* reason count path */
 
 /*
  * CONTENT is size, sha256 and kept; IO is read_bytes and write_bytes; PEER is host, address, port,
- * protocol, verdict and rule. An event refers to stored content exactly when it has `kept`.
+ * protocol, verdict, rule and reason. An event refers to stored content exactly when it has `kept`.
  *
  * X(number, TAG, name, TYPE)
  */
@@ -110,4 +110,5 @@
     X(61, INFERRED, "inferred", BOOL) \
     X(62, REASON, "reason", TEXT) \
     X(63, COUNT, "count", INT) \
-    X(64, REDACTED, "redacted", BOOL) /* a declared secret was replaced in it or its content */
+    X(64, REDACTED, "redacted", BOOL) /* a declared secret was replaced in it or its content */ \
+    X(65, AMENDED, "amended", BOOL)   /* this version was built on the one before */
