@@ -1,0 +1,24 @@
+/* Where this process's own cgroups are mounted, on v1, hybrid and pure v2 hosts. */
+#pragma once
+
+#include "base/span.h"
+
+enum cgroup_controller {
+    CGROUP_MEMORY,
+    CGROUP_PIDS,
+    CGROUP_CPU,
+    CGROUP_CONTROLLERS,
+};
+
+extern const char *const cgroup_controller_names[CGROUP_CONTROLLERS];
+
+/* Folders; NULL where the hierarchy is not mounted, or its mounts do not reach our cgroup. */
+struct cgroup_home {
+    char *unified;
+    char *legacy[CGROUP_CONTROLLERS];
+};
+
+/* From the text of /proc/self/mountinfo and /proc/self/cgroup. */
+struct cgroup_home cgroup_home_parse(struct span mountinfo, struct span membership);
+struct cgroup_home cgroup_home_find(void);
+void cgroup_home_free(struct cgroup_home *home);
