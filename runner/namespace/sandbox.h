@@ -14,6 +14,7 @@ struct sandbox_spec {
     const struct store_owner *owner; /* the job acts as this user, but never as the host's root */
     const char *store_path;          /* hidden from the job */
     const char *workspace;           /* absolute, links resolved */
+    const char *workspace_source;    /* a folder to show there instead of the host's, or NULL */
     const char *cwd;                 /* where the job starts */
     char *const *argv;
     char *const *envp; /* complete; the toolchains that its PATH points into are exposed */
@@ -36,13 +37,22 @@ struct sandbox_file {
     struct span content;
 };
 
-/* Sets all up, and leaves the job confined and waiting just before its exec. */
+#define SANDBOX_HOST_NAME "sandtape"
+
+/* What the job's user is called, for USER and LOGNAME. */
+const char *sandbox_user_name(const struct store_owner *owner);
+
+/*
+ * Sets all up, and leaves the job confined and waiting just before its exec. The job's HOME, an
+ * empty folder, is where `envp` says. The job dies when the calling thread ends.
+ */
 int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct error *err);
 const struct recorder_target *sandbox_target(const struct sandbox *s);
-int sandbox_terminal_fd(const struct sandbox *s);  /* the master side, or -1 */
-json_t *sandbox_describe(const struct sandbox *s); /* a new object for the tape's details */
+int sandbox_terminal_fd(const struct sandbox *s); /* the master side, or -1 */
+/* A new object for the tape's details. Its "notes" are sentences that the user should see. */
+json_t *sandbox_describe(const struct sandbox *s);
 
-/* A socket made inside the job's network namespace, unbound. Only before sandbox_release. */
+/* A socket made inside the job's network namespace, unbound. */
 int sandbox_socket(struct sandbox *s, int domain, int type, int protocol, struct error *err);
 
 int sandbox_release(struct sandbox *s, struct error *err);
@@ -64,7 +74,9 @@ void sandbox_kill(struct sandbox *s);
 /* Returns once every process of the sandbox is gone. */
 void sandbox_wait(struct sandbox *s);
 
-uint64_t sandbox_disk_bytes(const struct sandbox *s); /* what the job's writes now take; cheap */
+/* What the job's writes now take. Poll it from one thread: it measures only as often as is cheap.
+ */
+uint64_t sandbox_disk_bytes(const struct sandbox *s);
 /* Whether `path` exists on the host but not for the job; if so, appends the flag to expose it. */
 bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag);
 

@@ -1,0 +1,99 @@
+/* Puts the exceptions, which an allowlist cannot express, in front of the compiled allowlist. */
+#include "runner/namespace/seccomp.h"
+
+#include <linux/audit.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/mem.h"
+
+#if defined(__x86_64__)
+#define NATIVE_ARCH AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define NATIVE_ARCH AUDIT_ARCH_AARCH64
+#endif
+
+#define WAIT_KILLABLE_RECV (1UL << 5)
+#define NEWEST_KNOWN_CALL 450 /* numbers from 424 on are the same on every architecture */
+
+/* Allowed calls that are refused for one value of one 32-bit argument. */
+static const struct exception {
+    int call;
+    unsigned argument;
+    uint32_t value;
+} exceptions[] = {
+    { SYS_ioctl, 1, TIOCSTI },   /* types into a terminal */
+    { SYS_ioctl, 1, TIOCLINUX }, /* likewise, on a console */
+    { SYS_ioctl, 1, TIOCSETD },  /* loads line disciplines */
+    { SYS_prctl, 0, PR_SET_MM }, /* forges the program and arguments that /proc shows */
+    { SYS_prlimit64, 0, 1 },     /* starves init */
+    { SYS_sched_setscheduler, 0, 1 }, { SYS_sched_setattr, 0, 1 },
+};
+
+#define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
+#define UNLESS_EQUAL_SKIP(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)
+#define TO_LISTENER BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
+
+/* The front needs no check of the ABI: the allowlist sends a foreign call to the listener too. */
+struct sock_fprog seccomp_filter_new(const struct recorder_filters *recorder)
+{
+    const struct sock_filter load_call = LOAD(offsetof(struct seccomp_data, nr));
+    struct buf code = { 0 };
+
+    buf_add(&code, &load_call, sizeof(load_call));
+    for (size_t i = 0; i < recorder->held_count; i++) {
+        const struct sock_filter hold[] = { UNLESS_EQUAL_SKIP(recorder->held_calls[i], 1),
+                                            TO_LISTENER };
+
+        buf_add(&code, hold, sizeof(hold));
+    }
+    for (const struct exception *e = exceptions; e < exceptions + COUNT_OF(exceptions); e++) {
+        const struct sock_filter refuse[] = {
+            UNLESS_EQUAL_SKIP(e->call, 4),
+            LOAD(offsetof(struct seccomp_data, args) + e->argument * sizeof(uint64_t)),
+            UNLESS_EQUAL_SKIP(e->value, 1),
+            TO_LISTENER,
+            load_call,
+        };
+
+        buf_add(&code, refuse, sizeof(refuse));
+    }
+    buf_add(&code, seccomp_allowlist, seccomp_allowlist_length * sizeof(load_call));
+    return (struct sock_fprog){ code.len / sizeof(load_call), (struct sock_filter *)code.data };
+}
+
+int seccomp_load_with_listener(const struct sock_fprog *filter)
+{
+    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    long fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | WAIT_KILLABLE_RECV, filter);
+
+    if (fd < 0 && errno == EINVAL)
+        fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+    return fd < 0 ? -errno : (int)fd;
+}
+
+/* Where a program has a fallback, the answer is the one of a kernel without the feature. */
+int seccomp_denial_errno(const struct seccomp_data *call)
+{
+    if (call->arch != NATIVE_ARCH || call->nr < 0 || call->nr > NEWEST_KNOWN_CALL)
+        return ENOSYS;
+    switch (call->nr) {
+    case SYS_io_uring_setup:
+    case SYS_io_uring_enter:
+    case SYS_io_uring_register:
+    case SYS_memfd_secret:
+    case SYS_userfaultfd:
+        return ENOSYS;
+    case SYS_socket:
+    case SYS_socketpair:
+        if (call->args[0] == AF_INET || call->args[0] == AF_INET6 || call->args[0] == AF_NETLINK)
+            return EPROTONOSUPPORT;
+        return EAFNOSUPPORT;
+    default:
+        /* No architecture has calls just below the common numbers. */
+        return call->nr > 334 && call->nr < SYS_pidfd_send_signal ? ENOSYS : EPERM;
+    }
+}
