@@ -8,6 +8,12 @@
 #include "base/mem.h"
 #include "store/mask.h"
 
+/* Standard input, output and error, in the order of their kinds, then the keyboard. */
+enum {
+    KEYS_STREAM = EV_IO_STDERR - EV_IO_STDIN + 1,
+    STREAM_COUNT,
+};
+
 /* One standard stream, whose pieces are separate events. */
 struct io_stream {
     pthread_mutex_t lock;
@@ -20,7 +26,7 @@ struct redactor {
     struct sink sink;
     struct sink *next;
     const struct replacer *secrets;
-    struct io_stream io[EV_IO_STDERR - EV_IO_STDIN + 1];
+    struct io_stream io[STREAM_COUNT];
     /*
      * The store's cache knows files as they are without redaction, and keying it by the secrets
      * would let guesses be tested against it. So files are remembered for this run alone.
@@ -178,32 +184,33 @@ struct sink *redactor_sink(struct redactor *r)
     return r->secrets ? &r->sink : r->next;
 }
 
-static int record_io(struct redactor *r, enum event_kind kind, struct span bytes, bool replaced)
+static int record_io(struct redactor *r, unsigned stream, struct span bytes, bool replaced)
 {
-    struct event e = { .kind = kind };
+    struct event e = { .kind = EV_IO_STDIN + (stream == KEYS_STREAM ? 0 : stream) };
     struct content_ref ref;
     int rc = sink_put(r->next, bytes, KEEP_TAPE, &ref);
 
     if (rc < 0)
         return rc;
     ref.redacted = replaced;
+    event_set_text(&e, FIELD_PATH, stream == KEYS_STREAM ? "/dev/tty" : NULL);
     event_set_content(&e, &ref);
     return sink_emit(r->next, &e);
 }
 
 /* No bytes ends the stream. */
-static int filter_io(struct redactor *r, enum event_kind kind, struct span bytes)
+static int filter_io(struct redactor *r, unsigned stream, struct span bytes)
 {
-    struct io_stream *io = &r->io[kind - EV_IO_STDIN];
+    struct io_stream *io = &r->io[stream];
 
     if (!r->secrets)
-        return bytes.len ? record_io(r, kind, bytes, false) : 0;
+        return bytes.len ? record_io(r, stream, bytes, false) : 0;
     pthread_mutex_lock(&io->lock);
     if (bytes.len)
         replace_write(&io->stream, bytes.data, bytes.len);
     else
         replace_end(&io->stream);
-    int rc = io->ready.len ? record_io(r, kind, buf_span(&io->ready), io->replaced) : 0;
+    int rc = io->ready.len ? record_io(r, stream, buf_span(&io->ready), io->replaced) : 0;
 
     buf_clear(&io->ready);
     io->replaced = false;
@@ -213,19 +220,24 @@ static int filter_io(struct redactor *r, enum event_kind kind, struct span bytes
 
 int redactor_io(struct redactor *r, enum event_kind kind, struct span bytes)
 {
-    int rc = filter_io(r, kind, bytes);
+    int rc = filter_io(r, kind - EV_IO_STDIN, bytes);
 
     if (rc == 0 && bytes.len == 0 && kind == EV_IO_STDIN)
-        rc = record_io(r, kind, span_of(""), false);
+        rc = record_io(r, 0, span_of(""), false);
     return rc;
+}
+
+int redactor_keys(struct redactor *r, struct span bytes)
+{
+    return bytes.len ? filter_io(r, KEYS_STREAM, bytes) : 0;
 }
 
 int redactor_finish(struct redactor *r)
 {
     int rc = 0;
 
-    for (int kind = EV_IO_STDIN; kind <= EV_IO_STDERR && rc == 0; kind++)
-        rc = filter_io(r, kind, span_of(""));
+    for (unsigned stream = 0; stream < STREAM_COUNT && rc == 0; stream++)
+        rc = filter_io(r, stream, span_of(""));
     return rc;
 }
 

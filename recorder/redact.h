@@ -20,6 +20,8 @@ struct sink *redactor_sink(struct redactor *r);
  * stream, which is itself an event only for standard input. Any thread may call.
  */
 int redactor_io(struct redactor *r, enum event_kind kind, struct span bytes);
+/* The same for keys that reach the job's terminal when that is not its standard input. */
+int redactor_keys(struct redactor *r, struct span bytes);
 /* Records what still waits. Call it before sealing. */
 int redactor_finish(struct redactor *r);
 

@@ -9,6 +9,8 @@ enum {
     MAX_HELD_BYTES = 64 * 1024,
     MAX_USERINFO_BYTES = 512,
     MIN_VALUE_BYTES = 8,
+    MIN_RANDOM_RUN = 16,
+    MAX_OPTION_BYTES = 40,
 };
 
 /* A prefix, which stays readable, then at least `min_bytes` letters, digits and `extra`. */
@@ -138,6 +140,19 @@ static size_t hide(struct text *t, size_t from, size_t to)
     return to;
 }
 
+/* Words in lower case with dashes between them are a name. */
+static bool looks_random(const struct text *t, size_t from, size_t to)
+{
+    size_t run = 0;
+
+    for (size_t i = from; i < to && run < MIN_RANDOM_RUN; i++) {
+        if (t->data[i] >= 'A' && t->data[i] <= 'Z')
+            return true;
+        run = is_alnum(t->data[i]) ? run + 1 : 0;
+    }
+    return run == MIN_RANDOM_RUN;
+}
+
 /* Each of these looks at the word that starts at `at`, and returns where to go on, or 0. */
 
 static size_t mask_token(struct text *t, size_t at)
@@ -147,8 +162,11 @@ static size_t mask_token(struct text *t, size_t at)
             continue;
         size_t body = at + strlen(s->prefix), end = skip_word(t, body, s->extra);
 
-        if (end - body >= s->min_bytes)
+        if (end - body >= s->min_bytes && looks_random(t, body, end))
             return hide(t, body, end);
+        /* Without this, one long word of prefixes would be read again for each of them. */
+        if (end - body >= s->min_bytes)
+            return end;
     }
     return 0;
 }
@@ -192,14 +210,27 @@ static size_t mask_assignment(struct text *t, size_t at)
 
         if (at < len || !has_word_at(t, at - len, name_endings[i]))
             continue;
-        size_t value = skip_set(t, at + 1, "\"'"), end = skip_word(t, value, "-_+/=.%~!@#^*");
-
         /* A path says where a credential is, and brackets mean that this is code. */
-        if (end - value < MIN_VALUE_BYTES || t->data[value] == '/')
+        size_t value = skip_set(t, at + 1, "\"'");
+        size_t end = has_at(t, value, "/") ? value : skip_word(t, value, "-_+/=.%~!@#^*");
+
+        if (end - value < MIN_VALUE_BYTES)
             return 0;
         return end < t->len && is_one_of(t->data[end], "([") ? end : hide(t, value, end);
     }
     return 0;
+}
+
+/* Among arguments, "--password" and then its value. */
+static size_t mask_option(struct text *t, size_t at)
+{
+    size_t name = at;
+
+    while (name > 0 && at - name < MAX_OPTION_BYTES && t->data[name - 1])
+        name--;
+    bool is_option = has_at(t, name, "--") && skip_word(t, name, "-_") == at;
+
+    return is_option && !has_at(t, at + 1, "-") ? mask_assignment(t, at) : 0;
 }
 
 static size_t mask_url_password(struct text *t, size_t at)
@@ -269,6 +300,8 @@ static size_t mask_at(struct text *t, size_t at, bool *in_key)
 
     if (c == '=')
         return mask_assignment(t, at);
+    if (c == '\0')
+        return at && t->data[at - 1] ? mask_option(t, at) : 0;
     if (c == ':')
         return mask_url_password(t, at);
     if (c == '-' && (next = key_start(t, at))) {

@@ -7,7 +7,8 @@
 #include "runner/policy/host.h"
 
 enum {
-    TAG_DIGITS = 4
+    TAG_DIGITS = 4,
+    MIN_LINE_BYTES = 20, /* of one line of a longer value, to be redacted by itself */
 };
 
 /*
@@ -62,24 +63,40 @@ static int check_value(const struct policy_secret *declared, const char *value, 
     return rc;
 }
 
+static struct span trim(struct span text)
+{
+    while (text.len && strchr(" \t\r\n", text.data[text.len - 1]))
+        text.len--;
+    while (text.len && strchr(" \t\r\n", text.data[0]))
+        text = span_from(text.data + 1, text.len - 1);
+    return text;
+}
+
+static void add_patterns(struct replacer *r, const struct secret *secret)
+{
+    struct span rest = span_of(secret->value), part = trim(rest);
+
+    replacer_add_encoded(r, rest, secret->placeholder);
+    /* Programs strip the stray spaces of a pasted value. */
+    if (part.len < rest.len && part.len >= SECRET_MIN_BYTES)
+        replacer_add_encoded(r, part, secret->placeholder + (part.data - secret->value));
+    /* Logs indent and number lines. The first and last of a PEM key are in many innocent files. */
+    while (span_split(&rest, '\n', &part)) {
+        part = trim(part);
+        if (part.len >= MIN_LINE_BYTES && !span_starts(part, "-----"))
+            replacer_add(r, part, secret->placeholder + (part.data - secret->value));
+    }
+}
+
 static struct replacer *replacer_for(const struct secrets *s, bool withheld_only)
 {
     struct replacer *r = NULL;
 
-    for (const struct secret *item = s->items; item && item < s->items + s->count; item++) {
-        if (withheld_only && item->hosts->count == 0)
+    for (size_t i = 0; i < s->count; i++) {
+        if (withheld_only && s->items[i].hosts->count == 0)
             continue;
-        struct span value = span_of(item->value), trimmed = value;
-
         r = r ? r : replacer_new();
-        replacer_add_encoded(r, value, item->placeholder);
-        /* Programs strip the stray spaces of a pasted value. */
-        while (trimmed.len && strchr(" \t\r\n", trimmed.data[trimmed.len - 1]))
-            trimmed.len--;
-        while (trimmed.len && strchr(" \t\r\n", trimmed.data[0]))
-            trimmed = span_from(trimmed.data + 1, trimmed.len - 1);
-        if (trimmed.len < value.len && trimmed.len >= SECRET_MIN_BYTES)
-            replacer_add_encoded(r, trimmed, item->placeholder + (trimmed.data - value.data));
+        add_patterns(r, &s->items[i]);
     }
     if (r)
         replacer_compile(r);
