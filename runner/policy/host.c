@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 
+#include "base/hash.h"
 #include "base/mem.h"
 
 enum {
@@ -184,6 +185,13 @@ bool host_normalise(struct span text, char out[HOST_SIZE])
         return !bracketed && name_valid(out);
     ip_format(&ip, out);
     return true;
+}
+
+bool host_is_loopback(const char *host)
+{
+    struct ip ip;
+
+    return ip_parse(host, &ip) ? ip_is_loopback(&ip) : strcmp(host, "localhost") == 0;
 }
 
 static bool parse_number(struct span text, unsigned max, unsigned *out)
@@ -372,4 +380,21 @@ bool host_pattern_matches(const struct host_pattern *p, const char *host, uint16
 
     return suffix == 0 ||
            (len > suffix && host[len - suffix - 1] == '.' && span_ends(span_of(host), p->name));
+}
+
+bool percent_escape_at(struct span text, size_t i, char *out)
+{
+    return text.len - i >= 3 && text.data[i] == '%' &&
+           hex_decode(span_from(text.data + i + 1, 2), out, 1);
+}
+
+void percent_decode(struct span text, struct buf *out)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.data[i];
+
+        if (percent_escape_at(text, i, &c))
+            i += 2;
+        buf_add_char(out, c);
+    }
 }

@@ -31,6 +31,7 @@ bool ip_within(const struct ip *ip, const struct ip *network, unsigned prefix_bi
 /* Checks a name or an address, and writes its one spelling: lower case, no final dot or brackets.
  */
 bool host_normalise(struct span text, char out[HOST_SIZE]);
+bool host_is_loopback(const char *host); /* `localhost`, or such an address */
 /* Splits HOST, HOST:PORT or [ADDRESS]:PORT and normalises the host. `port` is 0 when absent. */
 bool host_parse_authority(struct span text, char host[HOST_SIZE], uint16_t *port);
 void host_format_authority(const char *host, uint16_t port, struct buf *out); /* 0: no port */
@@ -55,3 +56,7 @@ void host_pattern_format(const struct host_pattern *p, struct buf *out);
 bool host_pattern_equal(const struct host_pattern *a, const struct host_pattern *b);
 /* `host` is normalised. A `port` of 0 asks whether the pattern matches on some port. */
 bool host_pattern_matches(const struct host_pattern *p, const char *host, uint16_t port);
+
+/* The %XX escapes of URLs. Decoding appends, and leaves a stray percent sign as it is. */
+bool percent_escape_at(struct span text, size_t i, char *out);
+void percent_decode(struct span text, struct buf *out);

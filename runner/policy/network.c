@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/mem.h"
 #include "base/spell.h"
+#include "runner/policy/values.h"
 
 #define SEPARATORS ", \t\r\n"
 
@@ -291,8 +292,11 @@ void network_rules_format(const struct network_rules *r, struct buf *out)
     format_patterns("allow", r->allow, r->allow_count, out);
     format_patterns("deny", r->deny, r->deny_count, out);
     format_patterns("private", r->private_ranges, r->private_count, out);
-    for (size_t i = 0; i < r->ca_files.count; i++)
-        buf_printf(out, "ca = %s\n", r->ca_files.items[i]);
+    for (size_t i = 0; i < r->ca_files.count; i++) {
+        buf_add_text(out, "ca = ");
+        value_quote(r->ca_files.items[i], out);
+        buf_add_char(out, '\n');
+    }
     if (r->proxy)
         buf_printf(out, "proxy = %s\n", r->proxy);
     for (size_t i = 0; i < r->host_count; i++)

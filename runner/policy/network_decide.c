@@ -114,23 +114,6 @@ struct host_treatment network_treatment(const struct network_rules *r, const cha
     return treatment;
 }
 
-static bool escape_at(struct span text, size_t i, char *out)
-{
-    return text.len - i >= 3 && text.data[i] == '%' &&
-           hex_decode(span_from(text.data + i + 1, 2), out, 1);
-}
-
-static void percent_decode(struct span text, struct buf *out)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.data[i];
-
-        if (escape_at(text, i, &c))
-            i += 2;
-        buf_add_char(out, c);
-    }
-}
-
 /* Some servers drop a segment's parameters, and trailing dots or spaces. */
 static struct span bare_segment(struct span segment)
 {
@@ -152,7 +135,7 @@ static bool is_ambiguous(struct span path)
         unsigned char c = (unsigned char)path.data[i];
 
         /* 0xc0 and 0xc1 start overlong spellings of ASCII. */
-        if (iscntrl(c) || c == '\\' || c == 0xc0 || c == 0xc1 || escape_at(path, i, &again))
+        if (iscntrl(c) || c == '\\' || c == 0xc0 || c == 0xc1 || percent_escape_at(path, i, &again))
             return true;
     }
     while (span_split(&path, '/', &segment))
