@@ -7,7 +7,6 @@
 VERSION := 0.1.0
 BUILD ?= build
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
 JOBS := $(shell nproc)
 
@@ -22,7 +21,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-pr
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -pthread -fPIC -fvisibility=hidden \
 	-fstack-protector-strong -fstack-clash-protection $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
-LDLIBS := -lbpf -lseccomp -lsqlite3 -llz4 -ldw -lelf -ljansson -linih -levent_openssl \
+LDLIBS := -lbpf -lseccomp -lsqlite3 -llz4 -lelf -ljansson -linih -levent_openssl \
 	-levent_extra -levent_pthreads -levent_core -lssl -lcrypto -lncursesw -ltinfo -lvterm -lz -lm
 
 .PHONY: all clean packages

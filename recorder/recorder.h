@@ -48,6 +48,12 @@ struct recorder_target {
     size_t place_count;
     /* The errno that answers a call which the filter refused. */
     int (*denial_errno)(const struct seccomp_data *call);
+    /*
+     * Called by the ptrace sensor just before the job renames a folder from before the run, which
+     * an ordinary user's overlay cannot do unaided. May be NULL.
+     */
+    void (*before_folder_rename)(void *context, const char *path);
+    void *context;
 };
 
 /* What the network's owner says of a destination that is not plain loopback to the recorder. */

@@ -44,6 +44,8 @@ const struct tree_node *tree_find_id(const struct tree *t, uint64_t id);
 const struct tree_node *tree_find_original(const struct tree *t, struct span path);
 /* Whether the events say nothing of this path, so that it is as it was before the run. */
 bool tree_is_untouched(const struct tree *t, struct span path);
+/* Whether this is a folder from before the run, which may hold names that no event mentioned. */
+bool tree_has_unknown_entries(const struct tree *t, struct span path);
 /* Appends a present name of the node; false when it has none left. */
 bool tree_path_of(const struct tree *t, uint64_t id, struct buf *out);
 

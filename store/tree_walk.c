@@ -203,3 +203,10 @@ int tree_changes(const struct tree *t, tree_change_fn *visit, void *context)
 
     return walk_both(t->before, t->now, span_of("/"), visit_change, &v);
 }
+
+bool tree_has_unknown_entries(const struct tree *t, struct span path)
+{
+    const struct entry *entry = tree_entry_at(t->now, path);
+
+    return entry && entry->inode && S_ISDIR(entry->inode->node.mode) && !entry->inode->listed;
+}

@@ -1,0 +1,98 @@
+/*
+ * What a sensor tells the decoder. The eBPF sensor sends these records through its ring, each
+ * followed by its texts; the ptrace sensor fills in the same records from /proc.
+ */
+#pragma once
+
+#include "bpf/calls.h"
+
+enum wire_type {
+    WIRE_CALL = 1, /* a system call has returned */
+    WIRE_FORK,     /* args[0]: the new process, or 0 for a thread */
+    WIRE_EXEC,  /* BASE, NAME: as asked for; BASE2: the program; NAME2: the folder; args[0]: size */
+    WIRE_EXIT,  /* of one thread; result: the wait status; args: enum wire_usage */
+    WIRE_PIECE, /* DATA: part of the arguments or stack of the record to come, at args[0] */
+    WIRE_MODULE,  /* before a crash; BASE: a mapped program; args[0], args[1]: address, offset */
+    WIRE_CRASH,   /* result: the signal; args[0], args[1]: address, stack start; DATA: registers */
+    WIRE_WROTE,   /* the process wrote to file.token, and was not the last to do so */
+    WIRE_CLOSED,  /* nothing has file.token open for writing any more */
+    WIRE_SETTLED, /* result: how the connection file.token, which was pending, ended up */
+};
+
+enum wire_usage {
+    USAGE_CPU_NS,
+    USAGE_PEAK_BYTES,
+    USAGE_READ_BYTES,
+    USAGE_WRITE_BYTES,
+};
+
+/* In the ring a BASE is the names from the file up to the root, each ended by a NUL. */
+enum wire_text {
+    TEXT_BASE, /* the opened file, or what a descriptor or the working folder stands for */
+    TEXT_NAME, /* the name given, if any; it may be absolute */
+    TEXT_BASE2,
+    TEXT_NAME2,
+    TEXT_DATA,
+    WIRE_TEXTS,
+};
+
+enum wire_flag {
+    WIRE_CUT = 1 << 0,      /* a path or argument could not be read whole */
+    WIRE_UNLINKED = 1 << 1, /* `file` has no name */
+    WIRE_WRITABLE = 1 << 2, /* `file` is open for writing */
+    WIRE_CREATED = 1 << 3,  /* the open is known to have made the file */
+    WIRE_FOLLOWED = 1 << 4, /* a WIRE_CLOSED will come for this open */
+    WIRE_PENDING = 1 << 5,  /* a WIRE_SETTLED will come for this connect */
+    WIRE_RELATIVE = 1 << 6, /* NAME is below BASE although it starts with a slash */
+    WIRE_RELATIVE2 = 1 << 7,
+    WIRE_NATIVE = 1 << 8, /* the program that was asked for is known to need no interpreter */
+};
+
+/* The file behind TEXT_BASE, or the program of an exec. */
+struct wire_file {
+    __u64 token; /* stands for the file or socket while it is open */
+    __u64 inode;
+    __u64 size; /* for a pair of sockets, the other inode */
+    __u32 mode;
+    __u16 protocol; /* of a socket */
+    __u16 port;     /* its own */
+};
+
+struct wire_record {
+    __u64 time_ns; /* CLOCK_MONOTONIC */
+    __u16 type;
+    __u16 nr;
+    __u16 flags;
+    __u16 umask;
+    __u32 pid; /* of the process, as the job sees it */
+    __u32 tid; /* of the thread, as the recorder sees it */
+    __s32 result;
+    __u16 lengths[WIRE_TEXTS];
+    __u16 size; /* of all texts */
+    __u64 args[CALL_ARGS];
+    struct wire_file file;
+};
+
+_Static_assert(sizeof(struct wire_record) == 136, "the record has no padding");
+
+enum {
+    WIRE_PAGE = 4096,
+    WIRE_MAX_BASE = 8192,
+    WIRE_STACK_PAGES = 64,
+    WIRE_REGISTERS = 17,
+    WIRE_WRITE_SLOTS = 128,
+    WIRE_RING_BYTES = 16 << 20,
+    WIRE_WAKE_BYTES = 256 << 10, /* below this the recorder finds records at its next tick */
+    WIRE_HIGH_WATER_BYTES = 4 << 20,
+};
+
+/* The eBPF sensor's memory, which the recorder maps. */
+struct wire_state {
+    __u64 cgroup_id; /* of the job; 0 while there is none */
+    __u64 lost;      /* records that did not fit in the ring */
+    __u64 alarmed;   /* the high-water alarm has been raised and not yet cleared */
+    __u64 writing_count;
+    __u64 writing_limit;             /* no slot from here on was ever used */
+    __u64 writing[WIRE_WRITE_SLOTS]; /* inodes that the job has open for writing */
+    __u32 last_writer[WIRE_WRITE_SLOTS];
+};

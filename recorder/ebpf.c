@@ -1,0 +1,222 @@
+/* The eBPF sensor's side in user space: reads the ring, and joins it with the gate's descriptors.
+ */
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/buf.h"
+#include "base/cleanup.h"
+#include "base/mem.h"
+#include "recorder/brake.h"
+#include "recorder/ebpf_object.h"
+#include "recorder/gate.h"
+#include "recorder/sensor.h"
+
+struct ebpf {
+    struct sensor sensor;
+    struct feed *feed;
+    struct ebpf_object object;
+    int hook_links[EBPF_HOOKS];
+    struct wire_state *state;
+    struct ring ring;
+    struct gate gate;
+    struct brake brake;
+    uint64_t lost, misses;
+    struct buf paths[WIRE_TEXTS];
+};
+
+/* Turns "c\0b\0a\0" into "/a/b/c". */
+static struct span join_names(struct span names, struct buf *out)
+{
+    buf_clear(out);
+
+    char *at = buf_reserve(out, names.len + 1) + names.len;
+    size_t len = names.len;
+    struct span name;
+
+    while (span_split(&names, '\0', &name)) {
+        at -= name.len;
+        memcpy(at, name.data, name.len);
+        *--at = '/';
+    }
+    buf_resize(out, len);
+    if (len == 0)
+        buf_add_char(out, '/');
+    return buf_span(out);
+}
+
+static bool is_path(const struct wire_record *head, enum wire_text text)
+{
+    return text == TEXT_BASE || text == TEXT_BASE2 ||
+           (text == TEXT_NAME2 && head->type == WIRE_EXEC);
+}
+
+static void decode(struct ebpf *s, struct span bytes)
+{
+    struct record r;
+
+    r.fd = -1;
+    r.fd_is_readable = false;
+    if (!span_read(&bytes, &r.head, sizeof(r.head)))
+        return;
+    for (enum wire_text text = 0; text < WIRE_TEXTS; text++) {
+        if (!span_take(&bytes, r.head.lengths[text], &r.text[text]))
+            return decoder_lost(s->feed->decoder, "the sensor sent a damaged record", 1);
+        if (is_path(&r.head, text))
+            r.text[text] = join_names(r.text[text], &s->paths[text]);
+    }
+    if (r.head.type == WIRE_CALL || r.head.type == WIRE_EXEC || r.head.type == WIRE_EXIT)
+        gate_collect(&s->gate, &r);
+    decoder_take(s->feed->decoder, &r);
+}
+
+static void drain_to(void *context, uint64_t end)
+{
+    struct ebpf *s = context;
+    struct span bytes;
+
+    while (ring_peek(&s->ring, end, &bytes)) {
+        decode(s, bytes);
+        ring_advance(&s->ring, bytes);
+    }
+    uint64_t lost = __atomic_load_n(&s->state->lost, __ATOMIC_RELAXED);
+
+    if (lost != s->lost)
+        decoder_lost(s->feed->decoder, "the job outran the recorder", lost - s->lost);
+    s->lost = lost;
+    s->sensor.behind = ring_waiting_bytes(&s->ring) >= WIRE_WAKE_BYTES / 2;
+}
+
+static void drain(struct sensor *sensor)
+{
+    struct ebpf *s = (struct ebpf *)sensor;
+    struct epoll_event wakeup;
+
+    epoll_wait(sensor->ready_fd, &wakeup, 1, 0);
+    drain_to(s, ring_end(&s->ring));
+}
+
+static void serve(struct sensor *sensor)
+{
+    struct ebpf *s = (struct ebpf *)sensor;
+
+    gate_serve(&s->gate, s->feed->decoder, &s->ring, drain_to, s);
+}
+
+static void lend(struct sensor *sensor, pid_t tid, int fd, bool readable)
+{
+    gate_lend(&((struct ebpf *)sensor)->gate, tid, fd, readable);
+}
+
+/* A ring polls as readable while it holds anything; only the sensor's own wake-ups should count. */
+static int watch_ring(struct ebpf *s, struct error *err)
+{
+    struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
+
+    s->sensor.ready_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (s->sensor.ready_fd < 0 ||
+        epoll_ctl(s->sensor.ready_fd, EPOLL_CTL_ADD, s->object.records, &edge) < 0)
+        return error_set(err, errno, "watch the sensor's ring");
+    return 0;
+}
+
+static int map_memory(struct ebpf *s, struct error *err)
+{
+    void *state =
+        mmap(NULL, sizeof(*s->state), PROT_READ | PROT_WRITE, MAP_SHARED, s->object.state, 0);
+
+    if (state == MAP_FAILED)
+        return error_set(err, errno, "map the sensor's state");
+    s->state = state;
+    memset(s->state, 0, sizeof(*s->state));
+
+    int rc = ring_map(&s->ring, s->object.records, WIRE_RING_BYTES, err);
+
+    if (rc < 0)
+        return rc;
+    ring_discard_all(&s->ring);
+    return watch_ring(s, err);
+}
+
+static int start(struct sensor *sensor, const struct recorder_target *target, struct feed *feed,
+                 struct error *err)
+{
+    struct ebpf *s = (struct ebpf *)sensor;
+    struct stat cgroup;
+
+    s->feed = feed;
+    if (target->cgroup_fd < 0 || fstat(target->cgroup_fd, &cgroup) < 0) {
+        int rc = error_fail(err, ENOTSUP, "the eBPF sensor needs a cgroup v2 for the job");
+
+        error_remedy(err, "Mount cgroup2 writable, or use --sensor ptrace.");
+        return rc;
+    }
+    int rc = map_memory(s, err);
+
+    if (rc == 0)
+        rc = gate_guard(&s->gate, target, err);
+    if (rc == 0)
+        rc = ebpf_object_hook(&s->object, target->cgroup_fd, s->hook_links, err);
+    if (rc == 0)
+        rc = brake_start(&s->brake, &s->ring, s->state, s->object.alarms, target->cgroup_fd, err);
+    if (rc < 0)
+        return rc;
+    s->misses = ebpf_object_misses(&s->object);
+    __atomic_store_n(&s->state->cgroup_id, cgroup.st_ino, __ATOMIC_RELEASE);
+    return 0;
+}
+
+static void stop(struct sensor *sensor)
+{
+    struct ebpf *s = (struct ebpf *)sensor;
+    uint64_t misses = ebpf_object_misses(&s->object) - s->misses;
+
+    __atomic_store_n(&s->state->cgroup_id, 0, __ATOMIC_RELEASE);
+    brake_stop(&s->brake);
+    feed_lock(s->feed);
+    drain(sensor);
+    if (misses)
+        decoder_lost(s->feed->decoder, "the kernel skipped the sensor, perhaps for this job",
+                     misses);
+    feed_unlock(s->feed);
+    gate_close(&s->gate);
+}
+
+static void release(struct sensor *sensor)
+{
+    struct ebpf *s = (struct ebpf *)sensor;
+
+    gate_close(&s->gate);
+    for (size_t i = 0; i < EBPF_HOOKS; i++)
+        fd_drop(&s->hook_links[i]);
+    for (size_t i = 0; i < WIRE_TEXTS; i++)
+        buf_free(&s->paths[i]);
+    fd_drop(&sensor->ready_fd);
+    ring_unmap(&s->ring);
+    if (s->state)
+        munmap(s->state, sizeof(*s->state));
+    ebpf_object_close(&s->object);
+    free(s);
+}
+
+int ebpf_open(struct sensor **out, struct error *err)
+{
+    /* fanotify can hold none of these, and cannot see a memfd at all. */
+    static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
+    static const struct sensor_ops ops = { SENSOR_EBPF, start, drain, serve, lend, stop, release };
+    struct ebpf *s = mem_alloc(sizeof(*s));
+    int rc = gate_open(&s->gate, err);
+
+    s->sensor = (struct sensor){ &ops, { held, COUNT_OF(held), NULL }, -1, s->gate.fd, false };
+    memset(s->hook_links, 0xff, sizeof(s->hook_links));
+    memset(&s->object, 0xff, sizeof(s->object));
+    if (rc < 0)
+        error_remedy(err, "It needs root: run with sudo, or use --sensor ptrace.");
+    else
+        rc = ebpf_object_load(&s->object, err);
+    if (rc < 0)
+        release(&s->sensor);
+    else
+        *out = &s->sensor;
+    return rc;
+}

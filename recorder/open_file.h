@@ -1,0 +1,71 @@
+/* The state behind versions.h, shared by the files that implement it. */
+#pragma once
+
+#include "recorder/versions.h"
+
+struct identity {
+    uint64_t device, inode;
+};
+
+/* Enough of a file's status to notice a change. */
+struct stamp {
+    int64_t size, mtime_ns;
+};
+
+struct open_file {
+    int fd;
+    struct identity identity;
+    uint64_t node_id; /* in the tree; 0 while the file has no name */
+    char *label;      /* its last name, or what stands for one */
+    uint32_t mode;
+    bool memfd;
+
+    /* How its close will be learnt: from the sensor by token, or through inotify. */
+    uint64_t token;
+    int watch;
+    unsigned opens;
+    int64_t opened_ns;
+    bool closed; /* and kept, because it may be written without a descriptor */
+    uint32_t *mappers;
+    size_t mapper_count;
+
+    /* Since the last version. */
+    bool dirty;
+    bool amended;
+    bool retimed;
+    int64_t *writers;
+    size_t writer_count;
+    struct actor last_writer;
+
+    bool has_content;
+    struct content_ref content;
+    bool trust_saved; /* a change since `saved` would show in the stamp */
+    struct stamp saved;
+
+    /* For inferring writers. */
+    bool infer;
+    struct stamp credited;
+    struct actor opener;
+    uint64_t sensor_inode;
+    uint32_t opener_image, processes_before;
+};
+
+struct versions {
+    struct map by_identity, by_node, by_token, by_watch;
+    struct map kept; /* the closed ones, oldest first */
+    size_t inferring, mapping;
+    int inotify_fd;
+    int64_t *saved_mtimes; /* by node ID */
+    size_t saved_count;
+};
+
+struct stamp stamp_of(const struct stat *st);
+void open_file_add_writer(struct open_file *f, struct actor writer);
+/* Credits `writer` if the file has changed since anyone was last credited. */
+void open_file_credit(struct open_file *f, struct actor writer);
+bool open_file_is_held_by(const struct open_file *f, const struct process *p);
+
+/* Arranges to learn of the file's close through inotify. */
+void open_file_watch(struct decoder *d, struct open_file *f);
+/* Keeps a version; with `last`, no writer is left, and the file may be released. */
+void open_file_closed(struct decoder *d, struct open_file *f, bool last);

@@ -1,0 +1,30 @@
+/* One report from a sensor, as the decoder takes it. Texts come from the job and are untrusted. */
+#pragma once
+
+#include "base/span.h"
+#include "bpf/wire.h"
+
+struct record {
+    struct wire_record head;
+    struct span text[WIRE_TEXTS]; /* each BASE is a whole path, with slashes */
+    /* The file of `head.file`, open for reading or as O_PATH, or -1. The decoder may take it. */
+    int fd;
+    bool fd_is_readable;
+};
+
+/* The table's row for a system call number; its op is OP_NONE if the call is not recorded. */
+const struct call *record_call(unsigned nr);
+
+/* The argument that a column of the table names. */
+static inline __u64 record_arg(const struct record *r, unsigned index)
+{
+    return r->head.args[index & NO];
+}
+
+int record_open_flags(const struct record *r);
+
+/* Gives `fd` as a descriptor that can be read, or -1. It stays the record's. */
+int record_file(struct record *r);
+
+/* Opens an O_PATH descriptor for reading, even if the job took its own read permission away. */
+int record_reopen(int path_fd);
