@@ -206,6 +206,11 @@ static bool write_string(struct buf *out, struct span text, bool encoded)
     return valid;
 }
 
+void json_write_string(struct buf *out, struct span text)
+{
+    write_string(out, text, false);
+}
+
 static bool write_strings(struct buf *out, struct span items, bool encoded)
 {
     const char *separator = "";

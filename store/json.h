@@ -29,6 +29,9 @@ bool json_get_list(const json_t *object, const char *key, struct buf *out);
 /* Appends `value`, compact or indented, with nothing in it that a terminal would act on. */
 void json_write(struct buf *out, const json_t *value, bool indent);
 
+/* Appends one quoted string, likewise, and unmasked. */
+void json_write_string(struct buf *out, struct span text);
+
 /* The event as `events --json` gives it, masked: appended as one line without its newline. */
 void event_write_json(struct buf *out, const struct event *e);
 json_t *event_json(const struct event *e); /* the same as an object; slower */

@@ -33,7 +33,8 @@ const struct schema_table schema_tables[SCHEMA_TABLES] = {
                       "(\n"
                       "  run_id TEXT, path TEXT PRIMARY KEY, reads INTEGER, execs INTEGER, writes "
                       "INTEGER,\n"
-                      "  deletes INTEGER, failures INTEGER, first_seq INTEGER, last_seq INTEGER,\n"
+                      "  deletes INTEGER, failures INTEGER, input INTEGER, first_seq INTEGER, "
+                      "last_seq INTEGER,\n"
                       "  reader INTEGER, writer INTEGER, input_sha256 TEXT, output_sha256 TEXT) "
                       "WITHOUT ROWID" },
     [TABLE_CHANGES] = { "changes", "(\n"
@@ -87,4 +88,19 @@ int schema_create(sqlite3 *db, const char *schema, enum schema_id table, struct 
                            schema_tables[table].columns);
 
     return db_exec(db, sql, err);
+}
+
+int schema_identify(struct span sql)
+{
+    struct span word;
+
+    if (!span_starts(sql, "CREATE TABLE "))
+        return -1;
+    span_take(&sql, strlen("CREATE TABLE "), &word);
+    if (!span_split(&sql, ' ', &word))
+        return -1;
+    for (int i = 0; i < SCHEMA_TABLES; i++)
+        if (span_is(word, schema_tables[i].name) && span_is(sql, schema_tables[i].columns))
+            return i;
+    return -1;
 }

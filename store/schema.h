@@ -37,3 +37,5 @@ extern const struct schema_table schema_tables[SCHEMA_TABLES];
 
 /* `schema` is "main", "temp" or the name of an attached database. */
 int schema_create(sqlite3 *db, const char *schema, enum schema_id table, struct error *err);
+/* The table that this text of sqlite_schema defines exactly; -1 for any other text. */
+int schema_identify(struct span sql);

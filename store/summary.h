@@ -16,7 +16,6 @@ enum {
 struct summary_counts {
     uint64_t events;
     uint64_t processes;
-    uint64_t files_read;
     uint64_t created, modified, deleted; /* paths, folders too */
     uint64_t connections;                /* rows of the table: look-ups and requests too */
     uint64_t denials;
@@ -89,12 +88,15 @@ struct summary {
     size_t gap_count, limit_count, crash_count;
     struct summary_package *packages;
     size_t package_count;
-    struct strlist inputs; /* files read that were there before the run, routine ones apart */
+    /* Filled by summary_load_inputs. */
+    struct strlist inputs; /* files read as they were before the run, routine ones apart */
     uint64_t input_count;
     uint64_t routine_reads; /* files */
 };
 
 int summary_load(struct tape *t, struct summary *out, struct error *err);
+/* Apart from the rest, since it reads a row for every path. */
+int summary_load_inputs(struct summary *s, struct error *err);
 void summary_free(struct summary *s); /* accepts a zeroed one; also serves AUTO */
 /* The counts alone, from one row: for lists of runs. An unsealed tape counts no changes here. */
 int summary_counts(struct tape *t, struct summary_counts *out, struct error *err);

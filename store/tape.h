@@ -28,6 +28,8 @@ const char *tape_citation(const struct tape *t); /* NULL when unsealed */
 uint64_t tape_event_count(const struct tape *t);
 struct store *tape_store(const struct tape *t);
 
+/* The hash of the start record, where the chain begins. */
+const struct hash *tape_start_digest(const struct tape *t);
 /* What the seal claims, unchecked: see verify.h. NULL when unsealed. */
 const struct hash *tape_digest(const struct tape *t);
 const struct public_key *tape_signer(const struct tape *t);
@@ -37,6 +39,8 @@ const struct public_key *tape_signer(const struct tape *t);
  * the end goes on. Returns 1 if anything is new, otherwise 0 or a negative errno.
  */
 int tape_refresh(struct tape *t, struct error *err);
+/* From any thread: reading fails with -ECANCELED from now on. */
+void tape_interrupt(struct tape *t);
 /* The `seq` of the last event at or before a time since the epoch; 0 if none. Costs one block. */
 int tape_seq_at(struct tape *t, int64_t time_ns, uint64_t *seq, struct error *err);
 
@@ -71,3 +75,6 @@ int tape_content_read(struct tape *t, const struct content_ref *ref, size_t max_
  * EVENT_BIT(EV_IO_STDOUT). */
 int tape_output(struct tape *t, uint64_t kinds, tape_piece_fn *piece, void *context,
                 struct error *err);
+/* Appends at most the first `max_bytes` of it. */
+int tape_output_read(struct tape *t, uint64_t kinds, size_t max_bytes, struct buf *out,
+                     struct error *err);

@@ -1,0 +1,239 @@
+/* Writes blocks, content, plain tables and the seal. Blocks and tables commit together. */
+#include "store/scribe.h"
+
+#include "base/mem.h"
+#include "store/packed.h"
+#include "store/seal.h"
+#include "store/shared.h"
+#include "store/spool.h"
+#include "store/tables.h"
+#include "store/tape_file.h"
+
+enum {
+    COMMIT_BYTES = 16 << 20 /* keeps the journal short */
+};
+
+struct scribe {
+    struct store *store;
+    const struct run_start *start;
+    sqlite3 *db;
+    sqlite3_stmt *insert_block;
+    struct content_tables content;
+    struct tables *tables;
+    struct block *block;
+    struct buf scratch;
+    struct seal seal; /* as far as it has got */
+    size_t uncommitted_bytes;
+    struct shared *shared;
+    bool shared_failed;
+};
+
+static int put_start(sqlite3 *db, struct span start_json, struct error *err)
+{
+    AUTO(stmt_drop) sqlite3_stmt *insert = NULL;
+    int rc = db_prepare(db, "INSERT INTO manifest (start_json) VALUES (?)", &insert, err);
+
+    if (rc < 0)
+        return rc;
+    db_bind_text(insert, 1, start_json);
+    return db_step(insert, err);
+}
+
+int scribe_blank_tape(const struct run_start *start, struct span start_json, struct buf *image,
+                      struct error *err)
+{
+    AUTO(db_drop) sqlite3 *db = NULL;
+    AUTO(mem_drop)
+    char *marks = mem_printf("PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; BEGIN; PRAGMA "
+                             "application_id = %d; PRAGMA user_version = %d",
+                             TAPE_APPLICATION_ID, TAPE_FORMAT);
+    int rc = db_open(":memory:", DB_CREATE, &db, err);
+
+    if (rc == 0)
+        rc = db_exec(db, marks, err);
+    for (int table = 0; table < SCHEMA_TABLES && rc == 0; table++)
+        rc = schema_create(db, "main", table, err);
+    AUTO(tables_drop) struct tables *tables = tables_new(db, "main", start);
+
+    if (rc < 0 || (rc = put_start(db, start_json, err)) < 0 ||
+        (rc = tables_flush(tables, NULL, err)) < 0 || (rc = db_exec(db, "COMMIT", err)) < 0)
+        return rc;
+    db_image(db, image);
+    return 0;
+}
+
+int scribe_open(struct store *store, const struct run_start *start, struct span start_json,
+                struct scribe **out, struct error *err)
+{
+    /* The tape is synced once, at its end: a killed recorder loses nothing that the kernel has. */
+    static const char set_up[] =
+        "PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 0;"
+        "PRAGMA cache_size = -6144; PRAGMA secure_delete = OFF; BEGIN IMMEDIATE";
+    AUTO(mem_drop) char *path = store_tape_path(store, start->id);
+    struct scribe *s = mem_alloc(sizeof(*s));
+    int rc = db_open(path, DB_WRITE, &s->db, err);
+
+    if (rc < 0 || (rc = db_exec(s->db, set_up, err)) < 0 ||
+        (rc = db_prepare(s->db, "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", &s->insert_block,
+                         err)) < 0) {
+        scribe_free(s);
+        return rc;
+    }
+    s->store = store;
+    s->start = start;
+    s->content.db = s->db;
+    s->tables = tables_new(s->db, "main", start);
+    s->block = block_new();
+    memcpy(s->seal.id, start->id, RUN_ID_LEN);
+    s->seal.chain = s->seal.start = hash_of(start_json.data, start_json.len);
+    *out = s;
+    return 0;
+}
+
+static void release_statements(struct scribe *s)
+{
+    sqlite3_finalize(TAKE(s->insert_block));
+    content_tables_free(&s->content);
+    tables_free(TAKE(s->tables));
+}
+
+void scribe_free(struct scribe *s)
+{
+    if (!s)
+        return;
+    release_statements(s);
+    sqlite3_close_v2(s->db);
+    block_free(s->block);
+    buf_free(&s->scratch);
+    shared_free(s->shared);
+    free(s);
+}
+
+/* The tables are fed by the decoder, exactly as they will be when the tape is verified. */
+static int put_block(struct scribe *s, const struct spool_item *item, struct error *err)
+{
+    const struct block_info *info = &item->block;
+    const int64_t numbers[] = { info->first_seq, info->count, info->last_ns, info->kinds,
+                                info->size };
+    struct span packed = packed_from(item->bytes, &s->scratch);
+    struct event e;
+
+    if (!block_decode(s->block, item->bytes, info))
+        return error_fail(err, EINVAL, "a block of events does not decode");
+    for (size_t i = 0; i < info->count; i++) {
+        block_get(s->block, i, s->start->started_ns, &e);
+        tables_add(s->tables, &e);
+    }
+    /* After a failed write SQLite may have rolled back, and would commit the block alone. */
+    int rc = tables_status(s->tables, err);
+
+    if (rc < 0)
+        return rc;
+    s->seal.events += info->count;
+    s->seal.chain = chain_link(&s->seal.chain, info, packed);
+    for (int i = 0; i < (int)COUNT_OF(numbers); i++)
+        sqlite3_bind_int64(s->insert_block, i + 1, numbers[i]);
+    db_bind_blob(s->insert_block, 6, span_from(s->seal.chain.bytes, HASH_BYTES));
+    db_bind_blob(s->insert_block, 7, packed);
+    return db_step(s->insert_block, err);
+}
+
+static int put_content(struct content_tables *tables, const struct spool_item *item,
+                       struct error *err)
+{
+    return content_row_put(tables, item->type == ITEM_CHUNK ? ROW_CHUNK : ROW_LIST, &item->sha256,
+                           item->size, item->bytes, err);
+}
+
+/* One short transaction, since other runs wait for it. */
+static int put_shared(struct scribe *s, struct span batch)
+{
+    struct content_tables *tables = NULL;
+    int rc = 0;
+
+    for (struct spool_item item; rc == 0 && spool_next(&batch, &item);) {
+        if (!item.shared)
+            continue;
+        if (!s->shared && (rc = shared_open(s->store, true, &s->shared, NULL)) < 0)
+            return rc;
+        if (!tables) {
+            tables = shared_tables(s->shared);
+            rc = db_exec(tables->db, "BEGIN IMMEDIATE", NULL);
+        }
+        if (rc == 0 && item.type == ITEM_REMEMBER)
+            rc = shared_remember(s->shared, item.bytes, &item.sha256, item.size, NULL);
+        else if (rc == 0)
+            rc = put_content(tables, &item, NULL);
+    }
+    if (tables && (rc < 0 || (rc = db_exec(tables->db, "COMMIT", NULL)) < 0))
+        db_exec(tables->db, "ROLLBACK", NULL);
+    return rc;
+}
+
+/* If shared.db is stuck or broken, its content goes on the tape, where readers look first. */
+int scribe_write(struct scribe *s, struct span batch, struct error *err)
+{
+    int rc = 0;
+
+    s->shared_failed = s->shared_failed || put_shared(s, batch) < 0;
+    for (struct spool_item item; rc == 0 && spool_next(&batch, &item);) {
+        if (item.type == ITEM_REMEMBER || (item.shared && !s->shared_failed))
+            continue;
+        rc = item.type == ITEM_BLOCK ? put_block(s, &item, err)
+                                     : put_content(&s->content, &item, err);
+        s->uncommitted_bytes += item.bytes.len;
+    }
+    return rc == 0 && s->uncommitted_bytes >= COMMIT_BYTES ? scribe_commit(s, err) : rc;
+}
+
+int scribe_commit(struct scribe *s, struct error *err)
+{
+    if (s->uncommitted_bytes == 0)
+        return 0;
+    int rc = tables_flush(s->tables, NULL, err);
+
+    if (rc < 0 || (rc = db_exec(s->db, "COMMIT", err)) < 0)
+        return rc;
+    s->uncommitted_bytes = 0;
+    int code = sqlite3_wal_checkpoint_v2(s->db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+
+    if (code != SQLITE_OK && code != SQLITE_BUSY)
+        return db_error(s->db, err);
+    return db_exec(s->db, "BEGIN IMMEDIATE", err);
+}
+
+int scribe_seal(struct scribe *s, const struct run_end *end, const struct key *key,
+                struct hash *digest, struct error *err)
+{
+    json_t *end_object = run_end_to_json(end);
+    AUTO(mem_drop) char *end_json = json_dumps(end_object, JSON_COMPACT);
+    AUTO(stmt_drop) sqlite3_stmt *update = NULL;
+    AUTO(buf_free) struct buf statement = { 0 };
+    uint8_t signature[SIGNATURE_BYTES];
+    int rc = tables_flush(s->tables, end, err);
+
+    json_decref(end_object);
+    for (int table = 0; table < PLAIN_TABLES && rc == 0; table++)
+        rc = tables_digest(s->db, table, &s->seal.tables[table], err);
+    s->seal.end = hash_of(end_json, span_of(end_json).len);
+    s->seal.key = *key_public(key);
+    seal_write(&s->seal, &statement);
+    if (rc < 0 || (rc = key_sign(key, buf_span(&statement), signature, err)) < 0 ||
+        (rc = db_prepare(s->db, "UPDATE manifest SET end_json = ?, seal = ?, signature = ?",
+                         &update, err)) < 0)
+        return rc;
+    db_bind_text(update, 1, span_of(end_json));
+    db_bind_text(update, 2, buf_span(&statement));
+    db_bind_blob(update, 3, span_from(signature, sizeof(signature)));
+    *digest = hash_of(statement.data, statement.len);
+    return (rc = db_step(update, err)) < 0 ? rc : db_exec(s->db, "COMMIT", err);
+}
+
+int scribe_finish(struct scribe *s, struct error *err)
+{
+    release_statements(s);
+    if (!sqlite3_get_autocommit(s->db))
+        db_exec(s->db, "ROLLBACK", NULL);
+    shared_free(TAKE(s->shared));
+    return tape_file_finish(s->store, &s->db, err);
+}
