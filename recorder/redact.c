@@ -158,9 +158,11 @@ struct redactor *redactor_new(const struct replacer *secrets, struct sink *next)
     pthread_mutex_init(&r->seen_lock, NULL);
     for (struct io_stream *io = r->io; io < r->io + COUNT_OF(r->io); io++) {
         pthread_mutex_init(&io->lock, NULL);
-        io->stream = (struct replace_stream){
-            .replacer = secrets, .joins_lines = true, .output = gather_io, .context = io
-        };
+        io->stream = (struct replace_stream){ .replacer = secrets,
+                                              .joins_lines = true,
+                                              .splits_show = true,
+                                              .output = gather_io,
+                                              .context = io };
     }
     return r;
 }

@@ -24,6 +24,7 @@ struct node {
     uint32_t child, sibling;
     uint32_t fallback; /* the longest proper suffix that is also a prefix */
     uint32_t match;    /* the longest suffix that is a whole pattern, or ROOT */
+    uint32_t admitted; /* the longest suffix, itself included, that no guard keeps quiet about */
     uint32_t depth;
     uint32_t pattern; /* the pattern that ends here, or else one that passes through */
     unsigned char byte;
@@ -36,6 +37,7 @@ struct replacer {
     uint32_t first[256]; /* the root's children */
     size_t window;       /* no pattern is shorter */
     size_t max_breaks;   /* more line breaks in a row end an occurrence */
+    bool guarded;
     uint8_t filter[(1U << FILTER_BITS) / 8];
 };
 
@@ -105,9 +107,15 @@ void replacer_free(struct replacer *r)
     free(r);
 }
 
+void replacer_guard(struct replacer *r, bool guarded)
+{
+    r->guarded = guarded;
+}
+
 static void insert(struct replacer *r, const char *from, const char *to)
 {
     uint32_t at = ROOT, pattern = r->from.count;
+    size_t quiet_bytes = r->guarded ? strlen(from) / 2 : 0;
 
     for (const char *c = from; *c; c++) {
         unsigned char byte = *c;
@@ -126,6 +134,8 @@ static void insert(struct replacer *r, const char *from, const char *to)
                 r->first[byte] = next;
         }
         at = next;
+        if (r->nodes[at].depth > quiet_bytes)
+            r->nodes[at].admitted = at;
     }
     if (r->nodes[at].match)
         return;
@@ -169,6 +179,8 @@ void replacer_compile(struct replacer *r)
                 node->fallback = advance(r, r->nodes[parent].fallback, node->byte);
             if (!node->match)
                 node->match = r->nodes[node->fallback].match;
+            if (!node->admitted)
+                node->admitted = r->nodes[node->fallback].admitted;
             queue[tail++] = n;
         }
     }
@@ -259,7 +271,8 @@ static void overwrite_held(struct replace_stream *s, uint32_t node, size_t end)
 /* How much of the end of `text` a later match could still overwrite. */
 static size_t undecided_bytes(const struct replace_stream *s, struct span text)
 {
-    size_t left = s->replacer->nodes[s->state].depth, at = text.len;
+    const struct node *nodes = s->replacer->nodes;
+    size_t left = nodes[s->splits_show ? nodes[s->state].admitted : s->state].depth, at = text.len;
 
     if (s->breaks && left <= HARMLESS_BYTES)
         return 0;
@@ -309,13 +322,14 @@ void replace_write(struct replace_stream *s, const void *data, size_t len)
 
 void replace_end(struct replace_stream *s)
 {
-    const struct node *node = &s->replacer->nodes[s->state];
+    uint32_t tail = s->replacer->nodes[s->state].admitted;
+    const struct node *node = &s->replacer->nodes[tail];
 
-    if (s->held.len && node->match != s->state) {
+    if (s->held.len && node->match != tail) {
         size_t whole = strlen(s->replacer->from.items[node->pattern]);
 
         if (node->depth >= REPLACE_MIN_BYTES || (!s->breaks && 2 * node->depth >= whole))
-            overwrite_held(s, s->state, s->held.len);
+            overwrite_held(s, tail, s->held.len);
     }
     release(s, s->held.len);
     replace_abandon(s);

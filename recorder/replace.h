@@ -24,6 +24,12 @@ void replacer_free(struct replacer *r); /* accepts NULL */
 void replacer_add(struct replacer *r, struct span from, const char *to);
 /* Adds the pair as it is, and as URLs, JSON, shells, base64 and hexadecimal spell it. */
 void replacer_add_encoded(struct replacer *r, struct span from, const char *to);
+/*
+ * Guards the patterns added from now on. Whoever writes the input and reads the output could guess
+ * a pattern a byte at a time, by seeing which endings are held back or replaced. Less than half of
+ * a guarded pattern is never replaced, and is not held back by a stream whose splits show.
+ */
+void replacer_guard(struct replacer *r, bool guarded);
 /* Call after the last pattern and before any use. From then on, threads may share it. */
 void replacer_compile(struct replacer *r);
 
@@ -33,10 +39,11 @@ bool replacer_apply(const struct replacer *r, char *data, size_t len);
 /* Gets the output. `replaced` says that some of these bytes are replacements. */
 typedef void replace_output_fn(void *context, const char *data, size_t len, bool replaced);
 
-/* Set the first four members and zero the rest. */
+/* Set the first five members and zero the rest. */
 struct replace_stream {
     const struct replacer *replacer;
     bool joins_lines; /* an occurrence may be broken by line ends, as base64(1) and terminals do */
+    bool splits_show; /* the output's pieces can be told apart afterwards */
     replace_output_fn *output;
     void *context;
 

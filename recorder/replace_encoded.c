@@ -64,7 +64,7 @@ static void add_json(struct replacer *r, struct span from, struct span to,
 {
     static const char plain[] = "\"\\\b\f\n\r\t/", named[] = "\"\\bfnrt/";
     struct buf spelled = { 0 };
-    struct span character;
+    struct span character = { 0 };
 
     while (from.len) {
         uint32_t code = 0;

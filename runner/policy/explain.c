@@ -162,8 +162,8 @@ static void explain_network(const struct network_rules *r, struct explanation *e
     say_list(e, "Network", "servers may also be certified by", &r->ca_files);
     if (r->proxy)
         say(e, "Network", "proxy: %s", r->proxy);
-    say(e, "Network", "%s but its own loopback",
-        network_rules_offline(r) ? "none" : "nothing else");
+    say(e, "Network", "reaches nothing %sbut its own loopback",
+        network_rules_offline(r) ? "" : "else ");
     for (size_t i = 0; i < r->ca_files.count; i++)
         if (access(r->ca_files.items[i], R_OK) < 0)
             say(e, NULL, "ca: %s: %s", r->ca_files.items[i], strerror(errno));

@@ -276,6 +276,12 @@ static int check_set_once(struct parser *ps, size_t value_count)
     return value_count ? 0 : error_fail(ps->err, EINVAL, "the value is missing");
 }
 
+/* Read as one path, "a, b" would hide neither. */
+static bool is_quoted_list(const char *text, const struct strlist *values)
+{
+    return values->count == 1 && strstr(values->items[0], ", ") && !span_ends(span_of(text), ",");
+}
+
 static int take_entry(struct parser *ps, const char *typed, const char *text)
 {
     AUTO(strlist_free) struct strlist values = { 0 };
@@ -293,6 +299,10 @@ static int take_entry(struct parser *ps, const char *typed, const char *text)
     bool is_rule = strcmp(ps->key, "allow") == 0 || strcmp(ps->key, "deny") == 0;
     int rc = value_split(text, form, &values, ps->err);
 
+    if (rc == 0 && key && form == VALUE_PATHS && is_quoted_list(text, &values))
+        rc = error_fail(
+            ps->err, EINVAL,
+            "quote each path by itself, or if this is one path, end the line with a comma");
     if (rc == 0 && form == VALUE_ONE && !is_rule)
         rc = check_set_once(ps, values.count);
     for (size_t i = 0; i < values.count && rc == 0; i++)
@@ -331,7 +341,7 @@ static int tidy_text(struct span text, struct buf *out, struct error *err)
         { "\r\n", "\n" }, { "\r", "\n" }, { "\ufeff", "" }, { "\u00a0", " " }, { "\x1a", "" },
     };
     AUTO(buf_free) struct buf converted = { 0 };
-    struct span taken;
+    struct span taken = { 0 };
 
     if ((span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff")) &&
         from_utf16(text, &converted))
@@ -387,6 +397,9 @@ int policy_load(struct policy *p, const char *path, struct error *err)
         return error_fail(err, rc, "%s: a policy is at most 1 MiB", path);
     if (rc < 0)
         return error_set(err, rc, "read policy %s", path);
+    /* More likely left by a command that failed than meant as the defaults. */
+    if (text.len == 0)
+        return error_fail(err, EINVAL, "%s: the policy file is empty", path);
     rc = policy_absolute_path(path, NULL, &whole, err);
     if (rc < 0)
         return rc;

@@ -266,7 +266,8 @@ static void get_choice(const struct policy_key *key, const void *member, struct 
                                               : *(const bool *)member;
 
     choices_of(key, &choices);
-    strlist_add(out, choices.items[index]);
+    if (index < choices.count)
+        strlist_add(out, choices.items[index]);
 }
 
 void policy_key_get(const struct policy *p, const struct policy_key *key, struct strlist *out)

@@ -154,6 +154,8 @@ static void format_key(const struct policy *p, const struct policy_key *key, str
             buf_printf(out, "default ; %s", values.items[i]);
         else
             value_quote(values.items[i], out);
+        if ((key->type == KEY_PATHS || key->type == KEY_GLOBS) && strstr(values.items[i], ", "))
+            buf_add_char(out, ',');
         buf_add_char(out, '\n');
     }
 }

@@ -23,8 +23,7 @@ static char *placeholder_for(const char *name, size_t len)
     char *text = mem_alloc(len + 1), digits[TAG_DIGITS + 1];
 
     memset(text, 'x', len);
-    memcpy(text, label, shown);
-    memcpy(text + shown, hex_encode(tag.bytes, TAG_DIGITS / 2, digits), TAG_DIGITS);
+    memcpy(mempcpy(text, label, shown), hex_encode(tag.bytes, TAG_DIGITS / 2, digits), TAG_DIGITS);
     return text;
 }
 
@@ -96,6 +95,8 @@ static struct replacer *replacer_for(const struct secrets *s, bool withheld_only
         if (withheld_only && s->items[i].hosts->count == 0)
             continue;
         r = r ? r : replacer_new();
+        /* Whoever sends a job and reads its tape must not learn a value that the job never had. */
+        replacer_guard(r, !withheld_only && s->items[i].hosts->count);
         add_patterns(r, &s->items[i]);
     }
     if (r)

@@ -123,7 +123,7 @@ void value_quote(const char *value, struct buf *out)
     AUTO(buf_free) struct buf body = { 0 };
     bool plain =
         *value && !strpbrk(value, " ,;#'") && !strstr(value, "\u201c") && !strstr(value, "\u2018");
-    struct span rest = span_of(value), character;
+    struct span rest = span_of(value), character = { 0 };
 
     while (rest.len) {
         const char *known = strchr(escaped, rest.data[0]);

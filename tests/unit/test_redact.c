@@ -109,6 +109,19 @@ static void a_secret_may_straddle_events_of_interleaved_streams(void **state)
                                              "io.stdout size=3 kept=1\n");
 }
 
+static void a_tape_does_not_confirm_guesses_at_a_withheld_value(void **state)
+{
+    struct fixture *f = *state;
+    struct content_ref ref;
+
+    redactor_io(f->redactor, EV_IO_STDOUT, span_of("only-for"));
+    sink_put(f->sink, span_of("only-for"), KEEP_TAPE, &ref);
+    assert_string_equal(f->tape.content.data, "only-foronly-for");
+    redactor_io(f->redactor, EV_IO_STDOUT, span_of("-the-"));
+    redactor_io(f->redactor, EV_IO_STDOUT, span_of("api"));
+    assert_string_equal(f->tape.content.data + 16, f->secrets.items[1].placeholder + 8);
+}
+
 static void only_this_runs_files_are_recalled(void **state)
 {
     struct fixture *f = *state;
@@ -206,6 +219,7 @@ int main(void)
         TEST(events_are_redacted_and_say_so),
         TEST(content_is_redacted_before_it_is_hashed),
         TEST(a_secret_may_straddle_events_of_interleaved_streams),
+        TEST(a_tape_does_not_confirm_guesses_at_a_withheld_value),
         TEST(only_this_runs_files_are_recalled),
         TEST(without_secrets_nothing_is_in_the_way),
         TEST(the_description_of_a_run_is_redacted),
