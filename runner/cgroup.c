@@ -316,3 +316,11 @@ struct cgroup_counters cgroup_read(const struct cgroup *c)
         .throttled_periods = read_value(c->fd[CGROUP_CPU], "cpu.stat", "nr_throttled"),
     };
 }
+
+int64_t cgroup_peak_tasks(const struct cgroup *c)
+{
+    struct procfile f;
+
+    procfile_read(&f, c->fd[CGROUP_PIDS], "pids.peak");
+    return strtoll(f.text, NULL, 10);
+}

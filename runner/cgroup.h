@@ -35,3 +35,4 @@ struct cgroup_counters {
 };
 
 struct cgroup_counters cgroup_read(const struct cgroup *c);
+int64_t cgroup_peak_tasks(const struct cgroup *c); /* 0 when unknown */

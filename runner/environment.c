@@ -1,6 +1,7 @@
 /* Passes on only what describes the user's locale, terminal and toolchains. */
 #include "runner/environment.h"
 
+#include "base/cleanup.h"
 #include "base/mem.h"
 #include "runner/policy/policy.h"
 
@@ -54,9 +55,9 @@ struct strlist environment_build(const struct environment_spec *spec)
     struct strlist list = { 0 };
 
     set(&list, "PATH", DEFAULT_PATH);
-    set(&list, "HOME", spec->owner->home);
-    set(&list, "USER", spec->owner->name);
-    set(&list, "LOGNAME", spec->owner->name);
+    set(&list, "HOME", spec->home);
+    set(&list, "USER", spec->user);
+    set(&list, "LOGNAME", spec->user);
     set(&list, "PWD", spec->cwd);
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
         set(&list, inherited[i], environment_get(spec->caller, inherited[i]));

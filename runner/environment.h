@@ -1,13 +1,12 @@
 /* The job's variables: a list of NAME=VALUE that starts empty, not from the caller's. */
 #pragma once
 
-#include "base/span.h"
 #include "base/strlist.h"
-#include "store/store.h"
 
 struct environment_spec {
     char *const *caller; /* ends in NULL; may be NULL */
-    const struct store_owner *owner;
+    const char *user;
+    const char *home;
     const char *cwd;
     const char *traceparent;       /* instead of the caller's; may be NULL */
     const struct strlist *gateway; /* NAME=VALUE; may be NULL */

@@ -16,6 +16,7 @@ struct observer {
     struct sink *next;
     pthread_mutex_t lock;
     struct observed totals;
+    int64_t processes;
     struct buf missing[MISSING_PATHS]; /* a ring */
     size_t missing_count;
 };
@@ -34,8 +35,10 @@ static void note(struct observer *o, const struct event *e)
         o->totals.read_bytes += event_int(e, FIELD_READ_BYTES);
         o->totals.write_bytes += event_int(e, FIELD_WRITE_BYTES);
         o->totals.peak_memory_bytes = MAX(o->totals.peak_memory_bytes, peak);
-    } else if (e->kind == EV_PROCESS_START && e->result == EAGAIN) {
-        o->totals.refused_forks++;
+        o->processes--;
+    } else if (e->kind == EV_PROCESS_START) {
+        o->processes++;
+        o->totals.most_processes = MAX(o->totals.most_processes, o->processes);
     } else if ((e->result == ENOENT || e->result == EACCES) && event_has(e, FIELD_PATH)) {
         struct buf *slot = &o->missing[o->missing_count++ % MISSING_PATHS];
 
@@ -48,7 +51,7 @@ static int emit(struct sink *s, struct event *e)
 {
     struct observer *o = (struct observer *)s;
 
-    if (e->kind == EV_PROCESS_EXIT || e->result) {
+    if (e->kind == EV_PROCESS_START || e->kind == EV_PROCESS_EXIT || e->result) {
         pthread_mutex_lock(&o->lock);
         note(o, e);
         pthread_mutex_unlock(&o->lock);

@@ -16,7 +16,7 @@ struct observed {
     int64_t read_bytes;
     int64_t write_bytes;
     int64_t peak_memory_bytes; /* of the largest */
-    int64_t refused_forks;
+    int64_t most_processes;    /* alive at once, whether ended or not */
 };
 
 struct observed observer_totals(struct observer *o);

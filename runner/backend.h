@@ -1,0 +1,61 @@
+/*
+ * What isolates and records one job. A backend knows nothing of stores, tapes or keys: all that it
+ * sees goes to a sink, so that it can as well run in a guest, with the tape on the host.
+ */
+#pragma once
+
+#include "recorder/redact.h"
+#include "runner/namespace/sandbox.h"
+
+/* All is borrowed, and must outlive the backend. */
+struct backend_job {
+    const struct policy *policy;
+    const struct store_owner *owner;
+    const char *store_path; /* to hide */
+    const char *workspace;
+    const char *workspace_source; /* a folder to show there instead of the host's, or NULL */
+    const char *cwd;
+    char *const *argv;
+    char *const *envp;
+    const struct sandbox_file *files;
+    size_t file_count;
+    int stdio[3]; /* -1 for empty input, or for output that is only recorded */
+    bool allow_terminal;
+    void (*route)(void *context, const struct sockaddr *to, int protocol,
+                  struct recorder_route *route);
+    void *route_context;
+};
+
+/* Each may be -1. */
+struct backend_control {
+    int signal_fd;  /* signals for the job, as runner/signals.h writes them */
+    int cancel_fd;  /* readable or closed: as SIGTERM */
+    int failure_fd; /* readable: the sink has failed, so the job ends at once */
+};
+
+/* An implementation embeds this first in its own state. */
+struct backend {
+    const struct backend_ops *ops;
+    bool interrupted_by_key; /* set by `run`: Ctrl-C on a terminal ended the job */
+};
+
+/* Called in this order, on one thread; `free` may come at any point. */
+struct backend_ops {
+    /* Sets all up, and leaves the job waiting just before its exec. */
+    int (*open)(const struct backend_job *job, struct backend **out, struct error *err);
+    /* Sets `sensor` and `terminal`, and adds to `details`. */
+    void (*describe)(struct backend *b, struct run_start *start);
+    int (*record)(struct backend *b, struct redactor *to, struct error *err);
+    /* As in struct gateway_job, with the backend as their context. */
+    int (*make_socket)(void *b, int domain, int type, int protocol, struct error *err);
+    bool (*attribute)(void *b, int protocol, uint16_t source_port, struct event *e);
+    /* Lets the job run, and returns once all its processes are gone. */
+    int (*run)(struct backend *b, const struct backend_control *control, struct error *err);
+    /* Records the last events, and fills in `end`. Fails if the record is not whole. */
+    int (*finish)(struct backend *b, struct run_end *end, struct error *err);
+    /* Waits for a slow reader to take the rest of the output. The sink may be gone by now. */
+    int (*deliver)(struct backend *b, struct error *err);
+    void (*free)(struct backend *b);
+};
+
+extern const struct backend_ops namespace_backend;

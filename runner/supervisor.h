@@ -1,0 +1,33 @@
+/* Sees a sandboxed job from its release to its end: streams, signals, job control and limits. */
+#pragma once
+
+#include "runner/backend.h"
+#include "runner/limits.h"
+#include "runner/streams.h"
+
+struct supervisor;
+
+/* All is borrowed. */
+struct supervisor_spec {
+    const struct backend_job *job;
+    struct backend_control control;
+    struct loop *loop;
+    struct sandbox *sandbox;
+    struct recorder *recorder;
+    struct redactor *redactor;
+    struct streams *streams;
+    struct limits *limits;
+    struct meter *meter;
+};
+
+struct supervisor *supervisor_new(const struct supervisor_spec *spec);
+void supervisor_free(struct supervisor *s); /* accepts NULL; before all that it borrowed */
+
+/* Releases the job, and returns once its processes are gone and its output is recorded. */
+int supervisor_run(struct supervisor *s, struct error *err);
+/* After the recorder has finished: records the final usage, and says how the job ended. */
+int supervisor_finish(struct supervisor *s, struct run_end *end, struct error *err);
+int supervisor_deliver(struct supervisor *s, struct error *err);
+
+bool supervisor_interrupted_by_key(const struct supervisor *s);
+struct span supervisor_last_output(const struct supervisor *s);
