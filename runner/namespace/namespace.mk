@@ -12,3 +12,5 @@ $(ALLOWLIST).o: $(ALLOWLIST).c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/sandtape $(BUILD)/libsandtape.a: $(ALLOWLIST).o
+
+$(BUILD)/runner/namespace/apparmor.o: runner/namespace/sandtape.apparmor
