@@ -64,8 +64,9 @@ bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag)
     AUTO(mem_drop) char *real = realpath(path, NULL);
     struct stat st;
 
-    if (!real || stat(real, &st) < 0 || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)) ||
-        view_within(real, "/proc") || view_within(real, "/sys") ||
+    if (!real || access(real, R_OK) < 0 || stat(real, &st) < 0 ||
+        !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)) || view_within(real, "/proc") ||
+        view_within(real, "/sys") ||
         (view_within(real, "/dev") && !view_within(real, "/dev/shm")) ||
         view_shows_host(&s->view, real) || view_adds(&s->view, real) ||
         view_is_forbidden(&s->view, real))

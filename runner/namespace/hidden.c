@@ -80,9 +80,20 @@ static const char *const settings[] = {
 };
 
 static const char *const system_credentials[] = {
-    "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/gshadow",   "/etc/gshadow-",
-    "/etc/krb5.keytab",   "/etc/kubernetes",      "/etc/rancher",   "/etc/shadow",
-    "/etc/shadow-",       "/etc/ssl/private",     "/etc/wireguard",
+    "/etc/apt/auth.conf",
+    "/etc/apt/auth.conf.d",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/krb5.keytab",
+    "/etc/kubernetes",
+    "/etc/rancher",
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/ssl/private",
+    "/etc/wireguard",
+    "/etc/ssh/ssh_host_ecdsa_key",
+    "/etc/ssh/ssh_host_ed25519_key",
+    "/etc/ssh/ssh_host_rsa_key",
 };
 
 static const char *const system_settings[] = {

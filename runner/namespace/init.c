@@ -102,7 +102,7 @@ static int send_namespaces(const struct launch *l, struct error *err)
 static int become_user(const struct launch *l, struct error *err)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    /* Holding one capability more than the job also keeps the job from tracing us. */
+    /* Holding one capability more than the job also keeps it from tracing or renicing us. */
     struct __user_cap_data_struct caps[2] = { { .permitted = 1U << CAP_KILL } };
     const struct identity *id = l->id;
 

@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <sys/random.h>
 
+#include "base/path.h"
+#include "runner/namespace/state.h"
 #include "runner/namespace/walk.h"
-#include "runner/namespace/workspace.h"
 
 /* `context` is the new folder. Renaming a file copies it up; folders are made anew. */
 static int move_entry(void *context, const struct walk_entry *e)
@@ -54,7 +55,7 @@ static int remove_moved(void *context, const struct walk_entry *e)
     return 0;
 }
 
-int workspace_lift_folder(int live_fd, const char *path)
+static int lift_folder(int live_fd, const char *path)
 {
     AUTO(fd_drop) int parent = walk_open_parent(live_fd, path, false);
     const char *name = walk_last_name(path);
@@ -65,6 +66,7 @@ int workspace_lift_folder(int live_fd, const char *path)
     if (parent < 0 || getrandom(&random, sizeof(random), 0) < 0)
         return parent < 0 ? parent : -errno;
     snprintf(spare, sizeof(spare), ".sandtape-%016llx", (unsigned long long)random);
+    /* A folder that the job made moves as it is. */
     if (renameat2(parent, name, parent, spare, RENAME_NOREPLACE) == 0)
         return renameat(parent, spare, parent, name) < 0 ? -errno : 0;
     if (errno != EXDEV)
@@ -83,4 +85,39 @@ int workspace_lift_folder(int live_fd, const char *path)
     walk_folder(new_fd, &(struct walk_visitor){ move_back, remove_moved, &old_fd });
     unlinkat(parent, spare, AT_REMOVEDIR);
     return rc;
+}
+
+struct lift_request {
+    const struct recorder_place *place;
+    const char *path;
+};
+
+static int lift_requested(void *argument)
+{
+    const struct lift_request *r = argument;
+
+    return lift_folder(r->place->live_fd, r->path);
+}
+
+void sandbox_before_folder_rename(void *context, const char *path)
+{
+    const struct sandbox *s = context;
+    const struct recorder_place *inner = NULL;
+    struct span rest;
+
+    for (size_t i = 0; i < s->view.mount_count; i++)
+        if (view_within(s->view.mounts[i].path, path))
+            return;
+    for (size_t i = 0; i < s->target.place_count; i++)
+        if (view_within(path, s->places[i].path))
+            inner = &s->places[i];
+    const struct view_rule *rule = view_rule_for(&s->view, path);
+
+    if (!inner || inner->pristine_fd < 0 ||
+        (rule && rule->mount >= 0 && !view_is_place(&s->view.mounts[rule->mount])) ||
+        !path_within(span_of(path), span_of(inner->path), &rest))
+        return;
+    /* In the job's user namespace, so that no mode within the folder stands in the way. */
+    identity_call(s->user_namespace_fd, -1, lift_requested,
+                  &(struct lift_request){ inner, rest.data });
 }

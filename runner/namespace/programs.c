@@ -61,9 +61,9 @@ static int cover_hard_links(int root_fd, struct span folder, const struct stat *
     _Alignas(struct dirent64) char block[8192];
     char path[PATH_MAX];
     AUTO(fd_drop)
-    int dir_fd =
-        join(path, sizeof(path), folder, ".") ? open_in_job(root_fd, path, O_RDONLY | O_DIRECTORY)
-                                              : -1;
+    int dir_fd = join(path, sizeof(path), folder, ".")
+                     ? open_in_job(root_fd, path, O_RDONLY | O_DIRECTORY)
+                     : -1;
 
     for (ssize_t got; dir_fd >= 0 && (got = getdents64(dir_fd, block, sizeof(block))) > 0;) {
         for (ssize_t at = 0; at < got; at += ((struct dirent64 *)(block + at))->d_reclen) {

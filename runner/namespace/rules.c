@@ -118,14 +118,18 @@ static void plan_submounts(struct planner *p, struct view_mount *m)
 }
 
 /* System folders are never mapped: that would hand root's private files to the job. */
-static bool needs_mapping(const struct identity *id, const struct view_mount *m)
+static bool needs_mapping(const struct view *v, const struct view_mount *m)
 {
+    const struct identity *id = v->id;
     mode_t open_to_all = S_ISDIR(m->st.st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
 
     if (!id->privileged || m->st.st_uid == id->host_uid || (!id->for_root && m->st.st_uid != 0))
         return false;
     if (m->reason == RULE_TOOLCHAIN)
         return (m->st.st_mode & open_to_all) != open_to_all;
+    for (size_t i = 0; m->reason == RULE_READ && i < v->rule_count; i++)
+        if (v->rules[i].kind == RULE_SYSTEM && view_within(v->rules[i].path, m->path))
+            return false;
     return m->reason != RULE_SYSTEM;
 }
 
@@ -147,43 +151,10 @@ static int describe_source(struct planner *p, struct view_mount *m, bool writabl
                   (m->reason != RULE_SYSTEM || strchr(m->path + 1, '/'));
     if (m->kind != MOUNT_BIND)
         plan_submounts(p, m);
-    m->wants_mapping = needs_mapping(p->view->id, m);
+    m->wants_mapping = needs_mapping(p->view, m);
     if (m->wants_mapping)
         m->mapped_fd = identity_mapped_mount(p->view->id, source, &m->st);
     return 0;
-}
-
-/* Returns the new mount's index, or a negative errno. */
-static int add_mount(struct planner *p, const char *path, enum rule_kind kind)
-{
-    struct view *v = p->view;
-    const struct view_mount *outer = showing(v, path);
-    struct view_mount m = { .reason = kind, .path = (char *)path, .mapped_fd = -1 };
-    struct stat st;
-
-    if (kind == RULE_NESTED)
-        m.reason = outer->reason;
-    if (kind == RULE_SCRATCH || kind == RULE_MEMORY) {
-        m.kind = kind == RULE_SCRATCH ? MOUNT_SCRATCH : MOUNT_MEMORY;
-        m.st.st_mode = S_IFDIR;
-    } else {
-        int rc = describe_source(p, &m, m.reason == RULE_WORKSPACE);
-
-        if (rc < 0)
-            return rc;
-    }
-    if (!outer || outer->kind == MOUNT_SPLIT || strcmp(outer->source, outer->path) != 0 ||
-        lstat(path, &st) < 0) {
-        *ARRAY_PUSH(v->additions, v->addition_count) = (struct view_addition){
-            .path = mem_strdup(path),
-            .type = m.st.st_mode & S_IFMT,
-            .mount = innermost_mount(v, path),
-            .is_mount_point = true,
-        };
-    }
-    m.path = mem_strdup(path);
-    *ARRAY_PUSH(v->mounts, v->mount_count) = m;
-    return (int)v->mount_count - 1;
 }
 
 static int add_mask(struct view_mount *outer, const char *path, struct error *err)
@@ -200,6 +171,42 @@ static int add_mask(struct view_mount *outer, const char *path, struct error *er
     if (lstat(source, &st) == 0)
         strlist_add(&outer->masks, rest.data);
     return 0;
+}
+
+/* Returns the new mount's index, or a negative errno. */
+static int add_mount(struct planner *p, const char *path, enum rule_kind kind)
+{
+    struct view *v = p->view;
+    struct view_mount *outer = showing(v, path);
+    struct view_mount m = { .reason = kind, .path = (char *)path, .mapped_fd = -1 };
+    struct stat st;
+
+    if (kind == RULE_NESTED && outer)
+        m.reason = outer->reason;
+    if (kind == RULE_SCRATCH || kind == RULE_MEMORY) {
+        m.kind = kind == RULE_SCRATCH ? MOUNT_SCRATCH : MOUNT_MEMORY;
+        m.st.st_mode = S_IFDIR;
+        /* What it covers is also masked, to keep it out of a copy and off the tape. */
+        if (outer)
+            add_mask(outer, path, NULL);
+    } else {
+        int rc = describe_source(p, &m, m.reason == RULE_WORKSPACE);
+
+        if (rc < 0)
+            return rc;
+    }
+    if (!outer || !m.source || outer->kind == MOUNT_SPLIT ||
+        strcmp(outer->source, outer->path) != 0 || lstat(path, &st) < 0) {
+        *ARRAY_PUSH(v->additions, v->addition_count) = (struct view_addition){
+            .path = mem_strdup(path),
+            .type = m.st.st_mode & S_IFMT,
+            .mount = innermost_mount(v, path),
+            .is_mount_point = true,
+        };
+    }
+    m.path = mem_strdup(path);
+    *ARRAY_PUSH(v->mounts, v->mount_count) = m;
+    return (int)v->mount_count - 1;
 }
 
 static bool is_needless(const struct view *v, const struct view_rule *rule)

@@ -42,6 +42,10 @@ int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct
     }
     s->target.uid = s->id.host_uid;
     s->target.gid = s->id.host_gid;
+    if (!s->id.privileged) {
+        s->target.context = s;
+        s->target.before_folder_rename = sandbox_before_folder_rename;
+    }
     s->meter = disk_meter_new(&s->target, s->scratch.fd, s->user_namespace_fd,
                               spec->policy->limits[LIMIT_DISK].value);
     *out = s;

@@ -30,7 +30,6 @@ static const struct exception {
     { SYS_ioctl, 1, TIOCSETD },  /* loads line disciplines */
     { SYS_prctl, 0, PR_SET_MM }, /* forges the program and arguments that /proc shows */
     { SYS_prlimit64, 0, 1 },     /* starves init */
-    { SYS_sched_setscheduler, 0, 1 }, { SYS_sched_setattr, 0, 1 },
 };
 
 #define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)

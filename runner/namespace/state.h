@@ -29,7 +29,8 @@ struct sandbox {
 /* Starts init and takes it as far as the job's exec. `copy` forces a private workspace. */
 int sandbox_start(struct sandbox *s, const struct sandbox_spec *spec, bool copy, struct error *err);
 
-/* For struct recorder_target; the context is the sandbox. */
-int sandbox_open_any(void *context, int dir_fd, const char *path, int flags);
-/* If this fails, or the folder holds a mount, the job's own rename says EXDEV. */
+/*
+ * For struct recorder_target; the context is the sandbox.
+ * If this fails, or the folder holds a mount, the job's own rename says EXDEV.
+ */
 void sandbox_before_folder_rename(void *context, const char *path);

@@ -131,6 +131,15 @@ static void expose_prefix(struct view *v, const char *prefix)
             expose(v, prefix, prefix_parts[i]);
 }
 
+/*
+ * An earlier job may have written the workspace, so its links open nothing, except the way from a
+ * virtual environment to an installation of Python.
+ */
+static bool is_in_project(const struct view *v, const char *path)
+{
+    return view_within(path, v->workspace) && !strlist_has(&v->homes, v->workspace);
+}
+
 static void expose_interpreter(struct view *v, const char *folder)
 {
     AUTO(mem_drop) char *link = mem_printf("%s/python", folder);
@@ -154,11 +163,7 @@ static void expose_programs(struct view *v, const char *folder, int depth)
     if (depth > MAX_DEPTH || is_covered_by(v, folder, RULE_SYSTEM) ||
         is_covered_by(v, folder, RULE_TOOLCHAIN))
         return;
-    /*
-     * An earlier job may have written the workspace, so its links open nothing, except the way
-     * from a virtual environment to an installation of Python.
-     */
-    if (view_within(folder, v->workspace) && !strlist_has(&v->homes, v->workspace)) {
+    if (is_in_project(v, folder)) {
         expose_interpreter(v, folder);
         return;
     }
@@ -187,7 +192,7 @@ void toolchains_expose(struct view *v, char *const *envp)
 
         if (!real)
             continue;
-        expose_programs(v, real, 0);
+        expose_programs(v, is_in_project(v, entry) ? entry : real, 0);
         if (!exists_in(real, "rustup"))
             continue;
         if (rustup_home && rustup_home[0] == '/')

@@ -6,6 +6,7 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
+#include <sys/statvfs.h>
 
 #include "base/io.h"
 #include "base/map.h"
@@ -32,10 +33,11 @@ struct copier {
     int to_fd;
     struct map linked; /* struct inode_key -> struct first_name */
     size_t files;
+    uint64_t room_bytes;
     struct error *err;
 };
 
-static int copy_bytes(int from, int to, off_t size)
+static int copy_bytes(struct copier *c, int from, int to, off_t size)
 {
     if (size == 0 || ioctl(to, FICLONE, from) == 0)
         return 0;
@@ -44,6 +46,8 @@ static int copy_bytes(int from, int to, off_t size)
 
         if (end <= at || lseek(to, at, SEEK_SET) < 0)
             return -EIO;
+        if (__builtin_sub_overflow(c->room_bytes, end - at, &c->room_bytes))
+            return -ENOSPC;
         for (ssize_t sent = 1; at < end && sent > 0;)
             if ((sent = sendfile(to, from, &at, end - at)) < 0)
                 return -errno;
@@ -87,7 +91,7 @@ static int copy_entry(struct copier *c, const char *path, const struct stat *st)
             return from == -EACCES || from == -ENOENT ? 1 : from;
         AUTO(fd_drop) int to = io_open_beneath(to_dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
-        rc = to < 0 ? to : copy_bytes(from, to, st->st_size);
+        rc = to < 0 ? to : copy_bytes(c, from, to, st->st_size);
     } else if (S_ISLNK(st->st_mode)) {
         if (readlinkat(from_dir, name, target, sizeof(target) - 1) < 0 ||
             symlinkat(target, to_dir, name) < 0)
@@ -101,9 +105,16 @@ static int copy_entry(struct copier *c, const char *path, const struct stat *st)
     return rc < 0 ? rc : set_attributes(c, to_dir, name, st);
 }
 
-static bool must_copy(const struct copier *c, const struct stat *st)
+/* An overlay cannot copy up what has an ID that is not mapped, however the modes stand. */
+static bool must_copy(const struct copier *c, const struct walk_entry *e)
 {
-    return c->everything || st->st_uid != c->id->host_uid || st->st_gid != c->id->host_gid;
+    bool is_ours = e->st.st_uid == c->id->host_uid;
+
+    if (c->everything || (is_ours && e->st.st_gid == c->id->host_gid))
+        return c->everything;
+    /* A file that the user could neither change nor rename stays where it is. */
+    return is_ours || S_ISDIR(e->st.st_mode) || faccessat(e->dir_fd, ".", W_OK, AT_EACCESS) == 0 ||
+           (S_ISREG(e->st.st_mode) && faccessat(e->dir_fd, e->name, W_OK, AT_EACCESS) == 0);
 }
 
 /* A file with several names needs copying only once a second name turns up in the workspace. */
@@ -117,7 +128,7 @@ static int copy_linked(struct copier *c, const struct walk_entry *e)
         first = mem_alloc(sizeof(*first) + strlen(e->path) + 1);
         memcpy(first->path, e->path, strlen(e->path));
         map_put(&c->linked, MAP_KEY(key), first);
-        if (!must_copy(c, &e->st))
+        if (!must_copy(c, e))
             return 0;
     }
     int rc = first->copied ? 0 : copy_entry(c, first->path, &e->st);
@@ -143,14 +154,14 @@ static int visit_source(void *context, const struct walk_entry *e)
     if (S_ISDIR(e->st.st_mode)) {
         if (faccessat(e->dir_fd, e->name, R_OK | X_OK, AT_EACCESS) < 0)
             return WALK_SKIP;
-        if (!must_copy(c, &e->st))
+        if (!must_copy(c, e))
             return 0;
         AUTO(fd_drop) int parent = walk_open_parent(c->to_fd, e->path, true);
 
         rc = parent < 0 ? parent : (mkdirat(parent, e->name, 0700) < 0 ? -errno : 0);
     } else if (S_ISREG(e->st.st_mode) && e->st.st_nlink > 1) {
         rc = copy_linked(c, e);
-    } else if (must_copy(c, &e->st)) {
+    } else if (must_copy(c, e)) {
         rc = copy_entry(c, e->path, &e->st);
     }
     return rc < 0 ? error_set(c->err, rc, "copy %s/%s", c->mount->path, e->path) : 0;
@@ -186,9 +197,11 @@ static int copy_tree(struct copier *c, const struct scratch *scratch, const char
     if (fchmodat(scratch->fd, name, 0700, 0) < 0)
         return error_set(c->err, errno, "write to %s/%s", scratch->path, name);
     AUTO(fd_drop) int to = openat(scratch->fd, name, OPEN_FOLDER);
+    struct statvfs fs;
 
-    if (to < 0)
+    if (to < 0 || fstatvfs(to, &fs) < 0)
         return error_set(c->err, errno, "open %s/%s", scratch->path, name);
+    c->room_bytes = (uint64_t)fs.f_bavail * fs.f_frsize / 2; /* the rest is for the job and host */
     c->from_fd = from;
     c->to_fd = to;
     error_format(c->err, 0, "%s changed or could not be read while it was copied", c->mount->path);

@@ -13,5 +13,3 @@ int workspace_copy_sources(struct view *v, const struct scratch *scratch, bool f
 /* After them: copies into the upper layer what an ordinary user's overlay would copy up wrongly. */
 int workspace_copy_ahead(const struct view *v, const struct scratch *scratch, struct strlist *notes,
                          struct error *err);
-/* Rebuilds a folder of the lower layer in the upper one, where it can be renamed. */
-int workspace_lift_folder(int live_fd, const char *path);

@@ -60,8 +60,17 @@ static char allowed[] =
     "mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop "
     "semtimedop shmat shmctl shmdt shmget";
 
-/* Newer than some libseccomp: cachestat, fchmodat2, map_shadow_stack, futex_*, mseal. */
-static const int allowed_numbers[] = { 451, 452, 453, 454, 455, 456, 462 };
+/* Newer than the names that libseccomp 2.5.4 knows. */
+static const int allowed_numbers[] = {
+    451,           /* cachestat */
+    452,           /* fchmodat2 */
+    453,           /* map_shadow_stack */
+    454, 455, 456, /* futex_wake, futex_wait, futex_requeue */
+    457, 458,      /* statmount, listmount */
+    459, 461,      /* lsm_get_self_attr, lsm_list_modules */
+    462,           /* mseal */
+    464, 465,      /* getxattrat, listxattrat */
+};
 
 #define NEW_NAMESPACES \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
