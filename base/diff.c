@@ -49,7 +49,7 @@ static int pass_on(struct relay *r, struct diff_line line)
     else
         line.unterminated = line.kind != DIFF_HUNK;
     r->result = r->visit(r->context, &line);
-    return r->result;
+    return r->result ? GIT_EUSER : 0; /* libgit2 goes on after a positive result */
 }
 
 static int on_hunk(const git_diff_delta *delta, const git_diff_hunk *hunk, void *relay)
