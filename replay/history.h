@@ -5,7 +5,7 @@
 
 enum history_action {
     HISTORY_ORIGINAL, /* what it was before the run */
-    HISTORY_CREATED,
+    HISTORY_CREATED,  /* for a regular file, this is its first version */
     HISTORY_WRITTEN,
     HISTORY_MOVED_IN,  /* renamed from `other` */
     HISTORY_MOVED_OUT, /* renamed to `other` */
@@ -39,7 +39,8 @@ struct history {
     struct history_entry *entries; /* in order, an original first */
     size_t count;
     unsigned versions;
-    struct commands *commands;
+    struct buf *commands; /* what `argv` points into */
+    size_t command_count;
 };
 
 /*

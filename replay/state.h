@@ -22,3 +22,5 @@ struct span state_workspace(const struct tape *t);
 char *state_absolute(const struct tape *t, const char *typed);
 /* The part of `path` below the workspace, or all of it when it lies elsewhere. Not escaped. */
 struct span state_relative(const struct tape *t, struct span path);
+/* Writes `path` with the symbolic links that the tree knows resolved; -ELOOP if they never end. */
+int state_follow(const struct tree *tree, struct span path, struct buf *out, struct error *err);
