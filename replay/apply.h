@@ -4,23 +4,26 @@
  */
 #pragma once
 
-#include "store/tape.h"
+#include "replay/changes.h"
 
 struct apply;
 
 struct apply_options {
     /*
      * The folder to change. NULL means the workspace that the tape names, which is accepted only
-     * from a tape that a trusted key signed.
+     * from a tape that this store signed.
      */
     const char *workspace;
-    bool force; /* overwrite what changed on the host, and accept a tape that has gaps */
+    struct selection selection;
+    bool force;      /* overwrite files that changed on the host */
+    bool incomplete; /* accept a tape that was interrupted, or has gaps in the workspace */
 };
 
 enum apply_action {
     APPLY_CREATE,
     APPLY_MODIFY,
     APPLY_DELETE,
+    APPLY_TOUCH, /* only its modification time is new */
 };
 
 enum apply_state {
@@ -28,7 +31,7 @@ enum apply_state {
     APPLY_DONE,     /* the host already is as the run left it */
     APPLY_SKIPPED,  /* never brought home, such as a device */
     APPLY_CONFLICT, /* the host changed meanwhile */
-    APPLY_BLOCKED,  /* the tape lacks the true content */
+    APPLY_BLOCKED,  /* the tape lacks the true content, or the path was hidden from the job */
     APPLY_STATES,
 };
 

@@ -17,18 +17,19 @@ enum lineage_kind {
 /* How a step bears on its parent. */
 enum lineage_link {
     LINK_ROOT,
-    LINK_WROTE,     /* a process wrote the file */
-    LINK_AMENDED,   /* a process added to the file, or changed part of it */
-    LINK_EARLIER,   /* the file as it was before the run, which others then amended */
-    LINK_RENAMED,   /* the same file under its name before; `argv` renamed it */
-    LINK_LINKED,    /* likewise, for a hard link */
-    LINK_READ,      /* the process opened it */
-    LINK_STDIN,     /* it was the process's standard input */
-    LINK_PROGRAM,   /* the process executed it */
-    LINK_PIPED,     /* a process whose output came through a pipe */
+    LINK_WROTE,   /* a process wrote the file */
+    LINK_AMENDED, /* a process added to the file, or changed part of it */
+    LINK_EARLIER, /* the file as it was before others amended it */
+    LINK_RENAMED, /* the same file under its name before; `argv` renamed it */
+    LINK_LINKED,  /* likewise, for a hard link */
+    LINK_READ,    /* the process opened it */
+    LINK_STDIN,   /* it was the process's standard input */
+    LINK_PROGRAM, /* the process executed it */
+    LINK_PIPED,   /* a process whose output came through a pipe */
+    /* Links to a parent process come last. */
     LINK_STARTED,   /* the process that started it */
     LINK_FORKED,    /* the process of which it is a copy */
-    LINK_ARGUMENTS, /* a command substitution just before it started */
+    LINK_ARGUMENTS, /* the shell that started it, and computed its arguments */
 };
 
 struct lineage_step {
@@ -44,7 +45,9 @@ struct lineage_step {
     struct span argv; /* each ended by a NUL */
     uint32_t process;
     uint32_t pid;
-    bool original; /* a file as it was before the run */
+    bool shell;
+    struct span starter; /* the program that started a process, unless that is a shell */
+    bool original;       /* a file as it was before the run */
     bool has_content;
     struct content_ref content;
     size_t count;
@@ -67,6 +70,9 @@ struct lineage {
 int lineage_trace(struct tape *t, struct span path, const struct lineage_options *options,
                   struct lineage *out, struct error *err);
 void lineage_free(struct lineage *l); /* also serves AUTO */
+
+/* Appends where the chain begins, each once and ended by a NUL: original files, and peers. */
+void lineage_sources(const struct lineage *l, struct buf *out);
 
 const char *lineage_kind_name(enum lineage_kind kind);
 const char *lineage_link_name(enum lineage_link link);
