@@ -8,9 +8,12 @@
 /* Appends ": TAIL", shortening the head if need be: the cause matters more than a long name. */
 static void append_cause(char *text, size_t size, const char *tail)
 {
-    size_t tail_len = strnlen(tail, size * 3 / 4);
-    size_t at = strlen(text);
+    size_t tail_len = strlen(tail), at = strlen(text), longest = size * 3 / 4;
 
+    if (at + tail_len + 3 > size && tail_len > longest) {
+        tail += tail_len - longest;
+        tail_len = longest;
+    }
     if (at + tail_len + 3 > size) {
         at = size - tail_len - 3;
         memset(text + at - 3, '.', 3);

@@ -24,7 +24,6 @@ enum {
 struct draft {
     struct wire_record record;
     char text[TEXT_LIMIT + WIRE_PAGE + 32];
-    __u64 seen_modules[64];
 };
 
 struct {

@@ -18,7 +18,8 @@ enum {
     PROC_SUPER_MAGIC = 0x9fa0,
     TS_COMPAT = 0x2,
     SIGNAL_GROUP_EXIT = 0x4,
-    VM_EXEC = 0x4,
+    PROT_EXEC = 0x4,
+    MAP_ANONYMOUS = 0x20,
     AF_UNIX = 1,
     AF_INET = 2,
     AF_INET6 = 10,
@@ -126,13 +127,12 @@ struct mm_rss_stat {
 
 struct mm_struct {
     unsigned long hiwater_rss;
-    unsigned long arg_start, arg_end;
+    unsigned long start_code, arg_start, arg_end;
     struct percpu_counter rss_stat[4];
 };
 
 struct vm_area_struct {
-    unsigned long vm_start, vm_flags, vm_pgoff;
-    struct file *vm_file;
+    unsigned long vm_start, vm_end, vm_pgoff;
 };
 
 struct signal_struct {

@@ -46,6 +46,23 @@ __noinline int send_pieces(__u32 id, __u64 start, __u64 size)
     return 0;
 }
 
+static long describe_mapping(struct task_struct *task, struct vm_area_struct *area, __u64 *out)
+{
+    (void)task;
+    out[MAPPING_START] = BPF_CORE_READ(area, vm_start);
+    out[MAPPING_SIZE] = BPF_CORE_READ(area, vm_end) - out[MAPPING_START];
+    out[MAPPING_OFFSET] = BPF_CORE_READ(area, vm_pgoff) * WIRE_PAGE;
+    return 0;
+}
+
+static __always_inline void find_mapping(__u64 address, __u64 *out)
+{
+    __u64 found[MAPPING_WORDS] = { 0 };
+
+    bpf_find_vma(bpf_get_current_task_btf(), address, describe_mapping, found, 0);
+    __builtin_memcpy(out, found, sizeof(found));
+}
+
 SEC("raw_tp/sched_process_exec") int on_exec(struct bpf_raw_tracepoint_args *ctx)
 {
     struct task_struct *task = (struct task_struct *)ctx->args[0];
@@ -62,6 +79,10 @@ SEC("raw_tp/sched_process_exec") int on_exec(struct bpf_raw_tracepoint_args *ctx
     send_pieces(DRAFT_EXEC, start, size);
     draft_start(DRAFT_EXEC, WIRE_EXEC);
     d->record.args[0] = size;
+    /* A backtrace needs these, and when a signal is delivered they can no longer be looked up. */
+    find_mapping(BPF_CORE_READ(task, mm, start_code), &d->record.args[EXEC_PROGRAM]);
+    find_mapping(((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()))->ip,
+                 &d->record.args[EXEC_LOADER]);
     if (asked == BPF_CORE_READ(program, interp)) {
         d->record.flags = WIRE_NATIVE;
     } else {
@@ -110,46 +131,6 @@ SEC("raw_tp/sched_process_exit") int on_exit(void *ctx)
     return 0;
 }
 
-static long send_module(struct task_struct *task, struct vm_area_struct *area, void *unused)
-{
-    struct draft *d = draft_of(DRAFT_CRASH);
-    struct file *file = BPF_CORE_READ(area, vm_file);
-    __u64 start = BPF_CORE_READ(area, vm_start);
-
-    (void)task;
-    (void)unused;
-    if (!d || !file || !(BPF_CORE_READ(area, vm_flags) & VM_EXEC))
-        return 0;
-    __u64 *seen = &d->seen_modules[(start / WIRE_PAGE) & 63];
-
-    if (*seen == start)
-        return 0;
-    *seen = start;
-    draft_start(DRAFT_CRASH, WIRE_MODULE);
-    d->record.args[0] = start;
-    d->record.args[1] = BPF_CORE_READ(area, vm_pgoff) * WIRE_PAGE;
-    add_path(DRAFT_CRASH, TEXT_BASE, path_of(file), 1);
-    draft_send(DRAFT_CRASH, 0);
-    return 0;
-}
-
-__noinline int send_module_at(__u64 address)
-{
-    if (address >= WIRE_PAGE)
-        bpf_find_vma(bpf_get_current_task_btf(), address, send_module, NULL, 0);
-    return 0;
-}
-
-/* Every frame's code is in a mapping that some word of the stack points into. */
-static long scan_word(__u32 index, __u64 *stack)
-{
-    __u64 word = 0;
-
-    bpf_probe_read_user(&word, sizeof(word), (void *)(*stack + index * sizeof(word)));
-    send_module_at(word);
-    return 0;
-}
-
 /* SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
 #define FAULT_SIGNALS (1 << 4 | 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 11 | 1U << 31)
 
@@ -172,9 +153,6 @@ SEC("raw_tp/signal_deliver") int on_signal(struct bpf_raw_tracepoint_args *ctx)
     if (!d)
         return 0;
     sweep_closed();
-    __builtin_memset(d->seen_modules, 0, sizeof(d->seen_modules));
-    send_module_at(regs->ip);
-    bpf_loop(WIRE_STACK_PAGES * WIRE_PAGE / 8, scan_word, &stack, 0);
     send_pieces(DRAFT_CRASH, stack, WIRE_STACK_PAGES * WIRE_PAGE);
     draft_start(DRAFT_CRASH, WIRE_CRASH);
     bpf_probe_read_kernel(&info, sizeof(info), (void *)ctx->args[1]);

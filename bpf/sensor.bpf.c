@@ -73,6 +73,20 @@ __noinline int record_call(void)
     return draft_send(DRAFT_CALL, 0);
 }
 
+__noinline int record_module(int fd, __u64 start, __u64 size, __u64 offset)
+{
+    struct draft *d = draft_of(DRAFT_CALL);
+
+    if (!d)
+        return 0;
+    draft_start(DRAFT_CALL, WIRE_MODULE);
+    d->record.args[MAPPING_START] = start;
+    d->record.args[MAPPING_SIZE] = size;
+    d->record.args[MAPPING_OFFSET] = offset;
+    add_descriptor(DRAFT_CALL, TEXT_BASE, fd);
+    return draft_send(DRAFT_CALL, 0);
+}
+
 SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
 {
     struct pt_regs *regs = (struct pt_regs *)ctx[0];
@@ -97,6 +111,8 @@ SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
 
     if (op == OP_WRITE)
         return result > 0 ? note_write(call->fd ? args[2] : args[0]) : 0;
+    if (op == OP_MMAP && (args[2] & PROT_EXEC) && !(args[3] & MAP_ANONYMOUS) && result > 0)
+        record_module((int)args[4], result, args[1], args[5]);
     if (op == OP_MMAP && !call_matters(call, args))
         return 0;
     sweep_closed();

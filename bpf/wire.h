@@ -12,11 +12,21 @@ enum wire_type {
     WIRE_EXEC,  /* BASE, NAME: as asked for; BASE2: the program; NAME2: the folder; args[0]: size */
     WIRE_EXIT,  /* of one thread; result: the wait status; args: enum wire_usage */
     WIRE_PIECE, /* DATA: part of the arguments or stack of the record to come, at args[0] */
-    WIRE_MODULE,  /* before a crash; BASE: a mapped program; args[0], args[1]: address, offset */
+    WIRE_MODULE,  /* BASE: a file mapped as code; args: enum wire_mapping */
     WIRE_CRASH,   /* result: the signal; args[0], args[1]: address, stack start; DATA: registers */
     WIRE_WROTE,   /* the process wrote to file.token, and was not the last to do so */
     WIRE_CLOSED,  /* nothing has file.token open for writing any more */
     WIRE_SETTLED, /* result: how the connection file.token, which was pending, ended up */
+};
+
+enum wire_mapping {
+    MAPPING_START,
+    MAPPING_SIZE,
+    MAPPING_OFFSET,
+    MAPPING_WORDS,
+    /* An exec may give two, from these arguments on. */
+    EXEC_PROGRAM = 1,
+    EXEC_LOADER = EXEC_PROGRAM + MAPPING_WORDS,
 };
 
 enum wire_usage {

@@ -9,24 +9,18 @@
 
 enum {
     MAX_PIECE_BYTES = 16 << 20, /* the kernel allows 6 MiB of arguments */
-    MAX_MODULES = 256,
 };
 
 /* What one thread has sent ahead of an exec or a crash. */
 struct pieces {
     struct buf bytes; /* zeros where a piece is missing */
     size_t received;
-    struct crash_module *modules;
-    size_t module_count;
 };
 
 static void pieces_free(void *pointer)
 {
     struct pieces *pieces = pointer;
 
-    for (size_t i = 0; i < pieces->module_count; i++)
-        free((char *)pieces->modules[i].path);
-    free(pieces->modules);
     buf_free(&pieces->bytes);
     free(pieces);
 }
@@ -40,27 +34,12 @@ static struct pieces *take_pieces(struct process *p, uint32_t tid)
     return pieces ? pieces : mem_alloc(sizeof(*pieces));
 }
 
-static void add_module(struct pieces *pieces, const struct record *r)
-{
-    for (size_t i = 0; i < pieces->module_count; i++)
-        if (pieces->modules[i].start == r->head.args[0])
-            return;
-    if (pieces->module_count < MAX_MODULES)
-        *ARRAY_PUSH(pieces->modules, pieces->module_count) = (struct crash_module){
-            .path = mem_dup(r->text[TEXT_BASE].data, r->text[TEXT_BASE].len),
-            .start = r->head.args[0],
-            .offset = r->head.args[1],
-        };
-}
-
 void decode_piece(const struct record *r, struct process *p)
 {
     struct pieces *pieces = take_pieces(p, r->head.tid);
     uint64_t offset = r->head.args[0];
 
     map_put(&p->pieces, MAP_KEY(r->head.tid), pieces);
-    if (r->head.type == WIRE_MODULE)
-        return add_module(pieces, r);
     if (offset > MAX_PIECE_BYTES)
         return;
     if (offset > pieces->bytes.len) {
@@ -77,8 +56,10 @@ void process_free(void *process)
 {
     struct process *p = process;
 
-    if (p)
-        map_clear(&p->pieces, pieces_free);
+    if (!p)
+        return;
+    map_clear(&p->pieces, pieces_free);
+    modules_clear(&p->modules);
     free(p);
 }
 
@@ -90,8 +71,10 @@ void process_add(struct decoder *d, uint32_t pid, const struct process *parent)
     p->actor = (struct actor){ ++d->process_count, pid };
     p->threads = 1;
     p->image = parent ? parent->image : ++d->image_count;
-    if (parent)
+    if (parent) {
         memcpy(p->outputs, parent->outputs, sizeof(p->outputs));
+        p->modules = modules_share(parent->modules);
+    }
     process_free(map_put(&d->processes, MAP_KEY(pid), p));
     e.process = p->actor.process;
     e.pid = pid;
@@ -128,6 +111,8 @@ void decode_exec(struct decoder *d, struct record *r, struct process *p)
 
     versions_unmap(d, p, false);
     p->image = ++d->image_count;
+    modules_clear(&p->modules);
+    modules_add(&p->modules, program, &r->head.args[EXEC_PROGRAM]);
     if (argv->received != r->head.args[0])
         decode_gap(d, "arguments could not be read whole", program);
     if (argv->bytes.len && argv->bytes.data[argv->bytes.len - 1] != '\0')
@@ -147,6 +132,7 @@ void decode_exec(struct decoder *d, struct record *r, struct process *p)
     if (loader) {
         jobfs_resolve(&d->jobfs, loader[0] == '/' ? span_of("/") : r->text[TEXT_NAME2],
                       span_of(loader), true, &script);
+        modules_add(&p->modules, buf_span(&script), &r->head.args[EXEC_LOADER]);
         e = decode_event(d, EV_FILE_READ, buf_span(&script));
         decode_use(d, &e, NULL);
     }
@@ -216,7 +202,7 @@ void decode_crash(struct decoder *d, const struct record *r, struct process *p)
     if (p->crashed || !span_read(&registers, crash.registers, sizeof(crash.registers)))
         return;
     p->crashed = true;
-    programs_unwind(d, &crash, pieces->modules, pieces->module_count, &frames);
+    programs_unwind(d, &crash, p->modules, &frames);
     snprintf(address, sizeof(address), "0x%llx", r->head.args[0]);
     event_set_int(&e, FIELD_SIGNAL, r->head.result);
     if (r->head.result != SIGABRT)

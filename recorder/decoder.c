@@ -154,8 +154,9 @@ static void decode_for_process(struct decoder *d, struct record *r, struct proce
     case WIRE_EXIT:
         return decode_exit(d, r, p);
     case WIRE_PIECE:
-    case WIRE_MODULE:
         return decode_piece(r, p);
+    case WIRE_MODULE:
+        return modules_add(&p->modules, r->text[TEXT_BASE], r->head.args);
     case WIRE_CRASH:
         return decode_crash(d, r, p);
     case WIRE_WROTE:

@@ -4,6 +4,7 @@
 #include "recorder/decoder.h"
 #include "recorder/inspect.h"
 #include "recorder/jobfs.h"
+#include "recorder/modules.h"
 
 /* Who an event is put down to; zero for nobody. */
 struct actor {
@@ -19,6 +20,7 @@ struct process {
     uint64_t usage[4];   /* by enum wire_usage, of the threads that have ended */
     int wait_status;
     bool crashed;
+    struct module *modules;
     struct map pieces; /* thread -> struct pieces */
 };
 

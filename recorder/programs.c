@@ -15,8 +15,9 @@ enum {
 
 struct programs {
     struct inspector *inspector;
-    struct map seen;       /* hash -> its loader, or "" */
-    struct map installers; /* node ID -> struct actor */
+    struct map described[2]; /* hashes, by whether the run wrote the file */
+    struct map loaders;      /* hash -> its loader, or "" */
+    struct map installers;   /* node ID -> struct actor */
     /* Programs that the run wrote: one may be deleted by the time its crash is decoded. */
     struct {
         char *path;
@@ -39,7 +40,9 @@ void programs_free(struct programs *p)
         free(p->recent[i].path);
         fd_drop(&p->recent[i].fd);
     }
-    map_clear(&p->seen, free);
+    map_clear(&p->described[0], NULL);
+    map_clear(&p->described[1], NULL);
+    map_clear(&p->loaders, free);
     map_clear(&p->installers, free);
     inspector_free(p->inspector);
     free(p);
@@ -90,10 +93,10 @@ void programs_used(struct decoder *d, const struct event *e, int fd, bool writte
         return;
     if (written)
         hold_recent(p, event_bytes(e, FIELD_PATH), fd);
-    if (map_get(&p->seen, hash))
-        return;
-    map_put(&p->seen, hash, read_loader(fd, &header));
-    inspect_program(p->inspector, e, fd, written);
+    if (!map_get(&p->loaders, hash))
+        map_put(&p->loaders, hash, read_loader(fd, &header));
+    if (!map_put(&p->described[written], hash, p))
+        inspect_program(p->inspector, e, fd, written);
 }
 
 static int open_live(struct decoder *d, struct span path)
@@ -108,7 +111,7 @@ static int open_live(struct decoder *d, struct span path)
 
 void programs_used_again(struct decoder *d, const struct event *e, struct record *r, bool written)
 {
-    bool known = map_get(&d->programs->seen, event_bytes(e, FIELD_SHA256)) != NULL;
+    bool known = map_get(&d->programs->loaders, event_bytes(e, FIELD_SHA256)) != NULL;
     bool runs = e->kind == EV_PROCESS_EXEC;
 
     /* An original was looked at when it was first used, unless it was changed or moved first. */
@@ -121,7 +124,7 @@ void programs_used_again(struct decoder *d, const struct event *e, struct record
 
 const char *programs_loader(const struct decoder *d, const struct hash *content)
 {
-    const char *loader = map_get(&d->programs->seen, MAP_KEY(*content));
+    const char *loader = map_get(&d->programs->loaders, MAP_KEY(*content));
 
     return loader && *loader ? loader : NULL;
 }
@@ -182,14 +185,19 @@ static int open_module(struct decoder *d, const char *path)
     return open_live(d, span_of(path));
 }
 
-void programs_unwind(struct decoder *d, struct crash_snapshot *crash, struct crash_module *modules,
-                     size_t count, struct buf *frames)
+void programs_unwind(struct decoder *d, struct crash_snapshot *crash, const struct module *modules,
+                     struct buf *frames)
 {
-    for (size_t i = 0; i < count; i++)
-        modules[i].fd = open_module(d, modules[i].path);
-    crash->modules = modules;
+    AUTO(mem_drop) struct crash_module *open = NULL;
+    size_t count = 0;
+
+    for (const struct module *m = modules; m; m = m->older)
+        if (modules_is_current(modules, m))
+            *ARRAY_PUSH(open, count) =
+                (struct crash_module){ m->path, open_module(d, m->path), m->start, m->offset };
+    crash->modules = open;
     crash->module_count = count;
     inspect_crash(d->programs->inspector, crash, frames);
     for (size_t i = 0; i < count; i++)
-        fd_drop(&modules[i].fd);
+        fd_drop(&open[i].fd);
 }

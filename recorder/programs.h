@@ -18,6 +18,6 @@ const char *programs_loader(const struct decoder *d, const struct hash *content)
 void programs_note_change(struct decoder *d, const struct event *e, struct span path);
 void programs_list_packages(struct decoder *d);
 
-/* Opens the modules, which have only their paths, and appends the backtrace. */
-void programs_unwind(struct decoder *d, struct crash_snapshot *crash, struct crash_module *modules,
-                     size_t count, struct buf *frames);
+/* Opens the modules, adds them to the snapshot, and appends the backtrace. */
+void programs_unwind(struct decoder *d, struct crash_snapshot *crash, const struct module *modules,
+                     struct buf *frames);

@@ -32,6 +32,7 @@ void trace_exec(struct tracer *t, struct thread *thread)
     r->head.time_ns = (__u64)clock_monotonic_ns();
     r->head.tid = (__u32)thread->id.tid;
     r->head.flags &= ~WIRE_UNLINKED;
+    memset(r->head.args, 0, sizeof(r->head.args));
     r->head.args[0] = tracee_read_file(thread->id.tid, "cmdline", &argv) ? argv.len : UINT64_MAX;
     send_piece(t, thread, 0, buf_span(&argv));
     tracee_read_path(c, &thread->id, TEXT_BASE2, TRACEE_PROGRAM, true);
@@ -50,12 +51,14 @@ static void send_modules(struct tracer *t, const struct thread *thread)
     for (struct span rest = buf_span(&maps); span_split(&rest, '\n', &line);) {
         const char *permissions = memchr(line.data, ' ', line.len);
         const char *path = memchr(line.data, '/', line.len);
+        char *end;
 
         if (!permissions || !path || permissions[3] != 'x')
             continue;
         tracee_record_start(&t->scratch, &thread->id, WIRE_MODULE);
-        r->head.args[0] = strtoull(line.data, NULL, 16);
-        r->head.args[1] = strtoull(permissions + 5, NULL, 16);
+        r->head.args[MAPPING_START] = strtoull(line.data, &end, 16);
+        r->head.args[MAPPING_SIZE] = strtoull(end + 1, NULL, 16) - r->head.args[MAPPING_START];
+        r->head.args[MAPPING_OFFSET] = strtoull(permissions + 5, NULL, 16);
         r->text[TEXT_BASE] = span_from(path, line.len - (size_t)(path - line.data));
         if (span_ends(r->text[TEXT_BASE], " (deleted)"))
             r->text[TEXT_BASE].len -= strlen(" (deleted)");

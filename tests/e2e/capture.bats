@@ -1,0 +1,161 @@
+#!/usr/bin/env bats
+# The content that the recorder keeps: every version of a file, with its writer.
+# sensors: both
+# shellcheck disable=SC2016 # jobs and jq filters expand their own variables
+
+load common
+
+hash_of() {
+    # shellcheck disable=SC2059 # the text has escapes
+    printf "$1" | sha256sum | cut -c-64
+}
+
+# has_versions GLOB TEXT...: the versions of the matching files are exactly these, with no gap.
+has_versions() {
+    same "$(events .sha256 --kind file.write --path "$1")" \
+        "$(for text in "${@:2}"; do hash_of "$text"; done)"
+    same "$(events . --kind record.gap)" ""
+}
+
+# writer GLOB: the program that wrote the last version.
+writer() {
+    local process
+    process=$(events .process --kind file.write --path "$1" | tail -1)
+    events "select(.process == $process) | .argv[0]" --kind process.exec | tail -1
+}
+
+@test "a file that is overwritten, appended to, renamed and deleted keeps every version" {
+    echo before >f
+    record -- sh -c 'echo one >f; echo two >>f; echo one >f; echo one >f; mv f g; echo 3 >g; rm g'
+    has_versions '*' 'one\n' 'one\ntwo\n' 'one\n' 'one\n' '3\n'
+    same "$(events '[.path, .sha256]' --kind file.original)" "[\"$WORK/f\",\"$(hash_of 'before\n')\"]"
+}
+
+@test "files outside the workspace are kept too" {
+    record -- sh -c 'for d in /tmp /var/tmp /dev/shm "$HOME"; do echo x >"$d/kept"; rm "$d/kept"; done'
+    has_versions '*/kept' 'x\n' 'x\n' 'x\n' 'x\n'
+}
+
+@test "a read has the content of that moment, even while a writer has the file open" {
+    record -- sh -c 'exec 3>f; echo a >&3; cat f; echo b >&3; cat f; echo c >&3' >/dev/null
+    same "$(events .sha256 --kind file.read --path '*/f')" "$(hash_of 'a\n'; hash_of 'a\nb\n')"
+    has_versions '*/f' 'a\n' 'a\nb\n' 'a\nb\nc\n'
+}
+
+@test "what truncation destroys is kept first" {
+    use_program calls
+    record -- ./calls cut f
+    has_versions '*/f' 'first\n' 'second\n' 'sec'
+}
+
+@test "a file deleted while it is open keeps what was written afterwards" {
+    record -- sh -c 'exec 3>f; rm f; echo late >&3'
+    has_versions '*/f' 'late\n'
+    same "$(events .unlinked --kind file.write)" true
+}
+
+@test "a write through a shared mapping is a version, with its writer" {
+    use_program calls
+    record -- sh -c './calls mapping f mapped; rm f'
+    same "$(events '[.sha256, .pid]' --kind file.write | tail -1)" "[\"$(hash_of mapped)\",3]"
+    same "$(events . --kind record.gap)" ""
+}
+
+@test "a write through sendfile is put down to the child that made it" {
+    use_program calls
+    echo source >in
+    record -- ./calls sendfile in out
+    has_versions '*/out' 'source\n'
+    same "$(events .pid --kind file.write)" 3
+}
+
+@test "the writer of a redirection is the program, not the shell that opened the file" {
+    for shell in dash bash; do
+        record -- $shell -c 'seq 3 >out; echo own >mine; true'
+        same "$(writer '*/out') $(writer '*/mine')" "seq $shell"
+    done
+}
+
+@test "a version comes before the exit of the process that left its file open" {
+    record -- bash -c '(exec 3>f; echo x >&3); mkdir after'
+    same "$(events 'select(.pid == 3 or .kind == "dir.create") | .kind' | grep -v redirect | xargs)" \
+        "process.start file.create file.write process.exit dir.create"
+}
+
+@test "files without a name are kept, whether or not they get one" {
+    use_program calls
+    record -- ./calls unnamed late
+    has_versions '*' 'never named\n' 'named late\n'
+    same "$(events '[.path, .unlinked]' --kind file.write)" \
+        "[\"$WORK/#1\",true]"$'\n'"[\"$WORK/late\",null]"
+}
+
+@test "a program run from a memfd has its bytes kept" {
+    use_program calls
+    run -0 record -- ./calls memfd /bin/echo hello
+    same "$output" hello
+    same "$(events '[.path, .sha256]' --kind process.exec | tail -1)" \
+        "[\"/memfd:payload\",\"$(sha256sum </bin/echo | cut -c-64)\"]"
+    sandtape cat last /memfd:payload | cmp - /bin/echo
+    same "$(events . --kind record.gap)" ""
+}
+
+@test "a file that the job closes to itself is kept" {
+    record -- sh -c 'umask 777; echo hidden >f; umask 0; mkdir d; echo inner >d/g; chmod 0 d'
+    has_versions '*' 'hidden\n' 'inner\n'
+}
+
+@test "hundreds of files open at once are all kept" {
+    use_program calls
+    record -- ./calls many
+    same "$(events '.path + " " + .sha256' --kind file.write | sort -V)" \
+        "$(for i in {0..299}; do echo "$WORK/f$i $(hash_of "$i\n")"; done)"
+}
+
+@test "a 6 KB script that is written, run and deleted comes back 1,000 times out of 1,000, under load" {
+    cat >job.py <<'EOF'
+import hashlib, os, subprocess, sys
+for i in range(250):
+    text = b"#!/bin/sh\n#" + os.urandom(3000).hex().encode() + b"\n"
+    name = f"./script{sys.argv[1]}"
+    with open(os.open(name, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as script:
+        script.write(text)
+    subprocess.run([name], check=True)
+    os.unlink(name)
+    os.write(1, hashlib.sha256(text).hexdigest().encode() + b"\n")
+EOF
+    record -- sh -c 'for i in 1 2 3 4; do python3 job.py $i & done; wait' | sort >../written
+    same "$(sort -u ../written | wc -l)" 1000
+    same "$(events .sha256 --kind process.exec --path '*/script?' | sort)" "$(cat ../written)"
+    same "$(events 'select(.kept == 1) | .sha256' --kind file.write --path '*/script?' | sort)" \
+        "$(cat ../written)"
+    # verify hashes every stored byte again.
+    sandtape verify last
+    read -r seq path hash < <(events '"\(.seq) \(.path) \(.sha256)"' --kind process.exec \
+        --path '*/script?' | sed -n 500p)
+    same "$(sandtape cat last "$path" --at "$seq" | sha256sum | cut -c-64)" "$hash"
+}
+
+@test "a change that no event explains is a gap, and is recorded all the same" {
+    mkfifo ../go
+    record -- sh -c 'echo ready; read -r _' <../go >../out &
+    exec 5>../go
+    eventually grep -q ready ../out
+    # A process of the host, which no sensor follows, writes into the job's workspace.
+    for process in /proc/[0-9]*; do
+        if [[ $(readlink "$process/cwd") == "$WORK" && $(readlink "$process/ns/pid") != $(readlink /proc/self/ns/pid) &&
+            $(cat "$process/comm") == sh ]]; then
+            read -r uid gid < <(stat -c '%u %g' "$process")
+            as_job=(setpriv --reuid "$uid" --regid "$gid" --clear-groups --inh-caps +sys_ptrace --ambient-caps +sys_ptrace)
+            ((EUID == 0)) || as_job=()
+            echo planted | "${as_job[@]}" tee "$process/cwd/intruder"
+        fi
+    done 2>/dev/null
+    echo >&5
+    exec 5>&-
+    wait
+    same "$(events '[.reason, .path]' --kind record.gap)" \
+        "[\"a change that no event explains\",\"$WORK/intruder\"]"
+    same "$(sandtape cat last intruder)" planted
+    run -3 sandtape verify last
+}
