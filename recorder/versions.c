@@ -123,11 +123,15 @@ int versions_fd(const struct open_file *f)
 
 bool versions_name(struct decoder *d, const struct open_file *f, struct buf *out)
 {
+    const struct tree_node *node = tree_find(d->tree, span_of(f->label));
+    /* Of several hard links, the one that the job opened. */
+    bool still_named = node && node->id == f->node_id;
+
     buf_clear(out);
-    if (tree_path_of(d->tree, f->node_id, out))
+    if (!still_named && tree_path_of(d->tree, f->node_id, out))
         return true;
     buf_add_text(out, f->label);
-    return false;
+    return still_named;
 }
 
 void open_file_add_writer(struct open_file *f, struct actor writer)
