@@ -15,7 +15,8 @@
 #include "store/mask.h"
 
 enum {
-    SHORT_HASH_BYTES = 6
+    SHORT_HASH_BYTES = 6,
+    FEW_READS = 10, /* so many are listed for people unasked */
 };
 
 static void print_object(struct tape *t, const struct history_entry *e)
@@ -112,12 +113,18 @@ static void print_table(struct tape *t, const char *path, const struct history *
     };
     AUTO(table_drop) struct table *table = table_new(columns, COUNT_OF(columns));
     AUTO(buf_free) struct buf word = { 0 };
+    size_t read_count = 0;
 
+    for (size_t i = 0; i < h->count; i++)
+        read_count += h->entries[i].action == HISTORY_READ;
+    reads = reads || read_count <= FEW_READS;
     for (size_t i = 0; i < h->count; i++)
         if (reads || h->entries[i].action != HISTORY_READ)
             add_row(t, path, &h->entries[i], table);
     pager_start();
     table_print(table, stdout, 0);
+    if (!reads)
+        printf("It was also read %s times; --reads lists them.\n", format_count(read_count).text);
     escape_word(&word, state_relative(t, span_of(path)));
     if (h->versions && print_is_terminal(stdout)) {
         printf("\n%sTo see one: sandtape cat %s ", print_color(stdout, COLOR_DIM),
@@ -153,7 +160,7 @@ static int run_history(const struct cli_args *args, struct error *err)
 }
 
 static const struct cli_option options[] = {
-    { "reads", NULL, "also each time that a process opened it for reading", 0 },
+    { "reads", NULL, "list each open for reading, also when there are many", 0 },
     { "json", NULL, "one object for each entry", 0 },
     { 0 },
 };

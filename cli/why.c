@@ -29,8 +29,8 @@ static json_t *step_json(const struct lineage_step *step, size_t index)
         json_set_int(object, "process", step->process);
         json_set_masked_list(object, "argv", step->argv);
     }
-    if (step->kind == LINEAGE_FOLDED)
-        json_set_int(object, "count", (int64_t)step->count);
+    if (step->kind == LINEAGE_PROCESS)
+        json_set_int(object, "folded", (int64_t)step->folded);
     if (step->repeated)
         json_set_int(object, "same_as", (int64_t)step->first);
     return object;
@@ -58,7 +58,6 @@ static void print_tree(const struct tape *t, const struct lineage *l)
     static const enum color colors[] = {
         [LINEAGE_FILE] = COLOR_CYAN,       [LINEAGE_PROCESS] = COLOR_BOLD,
         [LINEAGE_NETWORK] = COLOR_MAGENTA, [LINEAGE_STDIN] = COLOR_MAGENTA,
-        [LINEAGE_FOLDED] = COLOR_DIM,
     };
     AUTO(lineage_line_free) struct lineage_line line = { 0 };
     const char *dim = print_color(stdout, COLOR_DIM), *plain = print_color(stdout, COLOR_NONE);
@@ -70,7 +69,7 @@ static void print_tree(const struct tape *t, const struct lineage *l)
         enum color color = step->original ? COLOR_GREEN : colors[step->kind];
 
         lineage_describe(t, l, i, ascii, &line);
-        printf("%s%s%s%s%s%s%s", dim, buf_text(&line.branches), color == COLOR_DIM ? "" : plain,
+        printf("%s%s%s%s%s%s%s", dim, buf_text(&line.branches), plain,
                buf_text(&line.verb), print_color(stdout, color), buf_text(&line.subject), plain);
         if (line.note.len)
             printf("  %s(%s)%s", dim, line.note.data, plain);

@@ -165,7 +165,7 @@ static void note_subject(struct search *s, const struct event *e, bool was_known
     }
     if (e->kind == EV_FILE_READ || e->kind == EV_PROCESS_EXEC)
         note_use(s, e, *node);
-    else if (e->kind == EV_FILE_ATTR && event_has(e, FIELD_MODE))
+    else if (e->kind == EV_FILE_ATTR && event_has(e, FIELD_MODE) && !bearer->creation)
         add_entry(s, HISTORY_MODE, e, path, node);
     else if (e->kind == EV_FILE_CREATE || e->kind == EV_FILE_WRITE || e->kind == EV_DIR_CREATE ||
              e->kind == EV_FILE_SYMLINK)

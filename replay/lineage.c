@@ -82,7 +82,7 @@ static struct task *push_stage(struct tracer *tr, enum lineage_link link, struct
     name_process(&task->step, stage);
     task->step.path = span_of(stage->program);
     task->step.shell = stage->shell;
-    task->step.starter = span_of(starter && !starter->shell ? starter->program : NULL);
+    task->step.starter = starter && !starter->shell ? starter->argv : (struct span){ 0 };
     task->stage = stage;
     task->limit_seq = MIN(limit_seq, stage->end_seq + 1);
     return task;
@@ -288,8 +288,7 @@ static void explain_process(struct tracer *tr, const struct task *task, struct l
         push_inputs(tr, task, marks);
     if (is_first)
         push_parent(tr, task, in_full);
-    if (tr->folded)
-        push(tr, LINEAGE_FOLDED, LINK_READ, step->seq)->step.count = tr->folded;
+    step->folded = tr->folded;
     if (is_first)
         *mark = tr->count;
     else

@@ -11,7 +11,6 @@ enum lineage_kind {
     LINEAGE_PROCESS,
     LINEAGE_NETWORK, /* `path` is a URL, or a host and port */
     LINEAGE_STDIN,   /* the job's own standard input */
-    LINEAGE_FOLDED,  /* `count` system and library files */
 };
 
 /* How a step bears on its parent. */
@@ -46,11 +45,11 @@ struct lineage_step {
     uint32_t process;
     uint32_t pid;
     bool shell;
-    struct span starter; /* the program that started a process, unless that is a shell */
+    struct span starter; /* the arguments of what started a process, unless that is a shell */
     bool original;       /* a file as it was before the run */
     bool has_content;
     struct content_ref content;
-    size_t count;
+    size_t folded; /* system and library files that a process read, and that have no step */
 };
 
 struct lineage_options {

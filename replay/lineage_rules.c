@@ -135,7 +135,7 @@ static struct weight *weigh(const struct lineage *l, const bool *optional)
         const struct lineage_step *step = &l->steps[i];
         bool is_parent = is_parent_link(step->link);
 
-        if (step->kind == LINEAGE_FOLDED || (optional[i] && !weights[i].any))
+        if (optional[i] && !weights[i].any)
             continue;
         weights[step->parent].any = true;
         weights[step->parent].own = weights[step->parent].own || !is_parent;
@@ -146,8 +146,7 @@ static struct weight *weigh(const struct lineage *l, const bool *optional)
 static enum fate fate_of(const struct lineage_step *step, enum fate parent, bool optional,
                          struct weight weight)
 {
-    if (parent == FATE_DROPPED || (parent == FATE_SKIPPED && step->kind == LINEAGE_FOLDED) ||
-        (optional && !weight.any))
+    if (parent == FATE_DROPPED || (optional && !weight.any))
         return FATE_DROPPED;
     return is_parent_link(step->link) && !weight.own ? FATE_SKIPPED : FATE_KEPT;
 }

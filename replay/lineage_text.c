@@ -41,7 +41,7 @@ const char *lineage_link_name(enum lineage_link link)
 
 const char *lineage_kind_name(enum lineage_kind kind)
 {
-    static const char *const names[] = { "file", "process", "network", "stdin", "folded" };
+    static const char *const names[] = { "file", "process", "network", "stdin" };
 
     return names[kind];
 }
@@ -89,47 +89,51 @@ static struct span head_of(struct span word, size_t bytes)
     return span_from(word.data, MIN(bytes, word.len));
 }
 
-/* What a long command can do without: most options, and the paths of the system. */
-static bool is_filler(const struct tape *t, struct span word)
+/*
+ * What a long command can do without: most options, the paths of the system, and the value of such
+ * an option unless it names a file that has not been shown.
+ */
+static bool is_filler(const struct tape *t, struct span word, struct span previous,
+                      struct span shown)
 {
-    return (span_starts(word, "-") && word.len > 2) || rules_is_system(t, word);
+    if ((span_starts(word, "-") && word.len > 2) || rules_is_system(t, word))
+        return true;
+    if (!span_starts(previous, "-") || previous.len <= 2 || span_starts(word, "-"))
+        return false;
+    return word.len < 2 || !memchr(word.data + 1, '.', word.len - 1) ||
+           memmem(shown.data, shown.len, word.data, word.len);
 }
 
 static void add_command(const struct tape *t, const struct lineage_step *step, const char *dots,
                         struct buf *out)
 {
-    AUTO(buf_free) struct buf masked = { 0 };
-    size_t start = out->len;
-    bool skipping = false;
+    AUTO(buf_free) struct buf masked = { 0 }, shown = { 0 };
     struct span argv, word = step->path;
+    bool cut = false;
 
     mask_append(&masked, step->argv);
     argv = buf_span(&masked);
     span_split(&argv, '\0', &word);
-    escape_word(out, rules_is_system(t, word) ? path_name(word) : state_relative(t, word));
+    escape_word(&shown, rules_is_system(t, word) ? path_name(word) : state_relative(t, word));
     bool abridged = argv.len > COMMAND_BYTES;
 
-    while (span_split(&argv, '\0', &word)) {
-        size_t room = COMMAND_BYTES - MIN(out->len - start, COMMAND_BYTES);
-        bool skip = abridged && (is_filler(t, word) || room == 0);
-
-        if (skip && !skipping)
-            buf_printf(out, " %s", dots);
-        if ((skipping = skip))
-            continue;
-        struct span shown = state_relative(t, word), head = head_of(shown, MAX(room, 32));
-
-        buf_add_char(out, ' ');
-        escape_word(out, abridged ? head : shown);
-        if (abridged && head.len < shown.len)
-            buf_add_text(out, dots);
+    for (struct span previous = word; span_split(&argv, '\0', &word); previous = word) {
+        struct span whole = state_relative(t, word);
+        struct span head = abridged ? head_of(whole, COMMAND_BYTES - MIN(shown.len, 32)) : whole;
         /* The text of a parent shell would name the very siblings that are left out. */
-        if (step->shell && step->link >= LINK_STARTED && span_starts(word, "-") &&
-            span_ends(word, "c")) {
-            buf_printf(out, " %s", dots);
-            return;
+        bool is_parents_text = step->shell && step->link >= LINK_STARTED &&
+                               span_starts(previous, "-") && span_ends(previous, "c");
+
+        if (is_parents_text || (abridged && (shown.len >= COMMAND_BYTES ||
+                                             is_filler(t, word, previous, buf_span(&shown))))) {
+            cut = true;
+            continue;
         }
+        buf_add_char(&shown, ' ');
+        escape_word(&shown, head);
+        cut = cut || head.len < whole.len;
     }
+    buf_printf(out, "%s%s%s", buf_text(&shown), cut ? " " : "", cut ? dots : "");
 }
 
 static const char *comma(const char *text)
@@ -159,9 +163,12 @@ static void describe_process(const struct tape *t, const struct lineage_step *st
     buf_printf(&line->note, "pid %" PRIu32, step->pid);
     if (step->starter.len) {
         buf_add_text(&line->note, " under ");
-        describe_text(&line->note, path_name(step->starter));
+        describe_text(&line->note, path_name(span_of(step->starter.data)));
     }
     buf_printf(&line->note, ", event %" PRIu64, step->seq);
+    if (step->folded)
+        buf_printf(&line->note, ", %s system file%s", format_count(step->folded).text,
+                   step->folded == 1 ? "" : "s");
 }
 
 void lineage_describe(const struct tape *t, const struct lineage *l, size_t index, bool ascii,
@@ -183,11 +190,8 @@ void lineage_describe(const struct tape *t, const struct lineage *l, size_t inde
         describe_process(t, step, dots, line);
     else if (step->kind == LINEAGE_NETWORK)
         describe_text(&line->subject, step->path);
-    else if (step->kind == LINEAGE_STDIN)
-        buf_add_text(&line->subject, "the job's standard input");
     else
-        buf_printf(&line->verb, "%s system file%s", format_count(step->count).text,
-                   step->count == 1 ? "" : "s");
+        buf_add_text(&line->subject, "the job's standard input");
     if (step->repeated)
         buf_printf(&line->note, "%ssee above", comma(buf_text(&line->note)));
 }
