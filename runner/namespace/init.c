@@ -217,6 +217,15 @@ static int start_job(struct launch *l, struct error *err)
     serve(job, children_fd);
 }
 
+/* "0" and not a process ID: only for the writing thread itself does the kernel skip a slow lock. */
+static int join_cgroups(const struct sandbox_cgroups *cgroups, struct error *err)
+{
+    for (size_t i = 0; cgroups && i < cgroups->tasks_count; i++)
+        if (write(cgroups->tasks_fds[i], "0", 1) < 0)
+            return error_fail(err, errno, "join the job's cgroups");
+    return 0;
+}
+
 /* The runner fills the stage while we make the network, and places us while we mount. */
 static int build(struct launch *l, int stage_fd, int *failed_mount, struct error *err)
 {
@@ -228,6 +237,8 @@ static int build(struct launch *l, int stage_fd, int *failed_mount, struct error
     if ((rc = mounts_build(l, failed_mount, err)) < 0 || (rc = send_namespaces(l, err)) < 0)
         return rc;
     await_runner(l);
+    if ((rc = join_cgroups(l->spec->cgroups, err)) < 0)
+        return rc;
     if (unshare(CLONE_NEWCGROUP) < 0)
         return error_fail(err, errno, "make the cgroup namespace");
     return become_user(l, err);

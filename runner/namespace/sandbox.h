@@ -9,6 +9,13 @@
 
 struct sandbox;
 
+/* The cgroups that init, and so the job, starts in. */
+struct sandbox_cgroups {
+    int unified_fd;   /* a v2 folder, or -1 */
+    int tasks_fds[4]; /* v1 `tasks` files, open for writing */
+    size_t tasks_count;
+};
+
 struct sandbox_spec {
     const struct policy *policy;
     const struct store_owner *owner; /* the job acts as this user, but never as the host's root */
@@ -27,6 +34,7 @@ struct sandbox_spec {
     /* Files that replace those of the system, such as /etc/resolv.conf. */
     const struct sandbox_file *files;
     size_t file_count;
+    const struct sandbox_cgroups *cgroups; /* may be NULL */
     /* Called with init's process ID before it forks the job or enters its cgroup namespace. */
     int (*place)(void *context, pid_t init_pid, struct error *err);
     void *place_context;

@@ -1,7 +1,7 @@
 /* The runner's half of a sandbox's start; init.c has the other. */
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sched.h>
+#include <linux/sched.h>
 #include <signal.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -130,16 +130,33 @@ static int open_channel(int *ours, int *theirs, struct error *err)
     return 0;
 }
 
+/* Being born in a cgroup spares the 10 ms that moving there takes. Says in `placed` if it was. */
+static pid_t fork_into(uint64_t flags, int cgroup_fd, int *pidfd, bool *placed)
+{
+    struct clone_args args = {
+        .flags = flags | CLONE_INTO_CGROUP,
+        .pidfd = (uintptr_t)pidfd,
+        .exit_signal = SIGCHLD,
+        .cgroup = cgroup_fd,
+    };
+    long pid = cgroup_fd < 0 ? -1 : syscall(SYS_clone3, &args, sizeof(args));
+
+    *placed = pid >= 0 || cgroup_fd < 0;
+    if (pid < 0) /* containers refuse clone3 */
+        pid = syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
+    return pid < 0 ? -errno : (pid_t)pid;
+}
+
 static int clone_init(struct sandbox *s, struct launch *l, struct error *err)
 {
     long flags = CLONE_NEWNS | CLONE_NEWPID | CLONE_PIDFD | (s->id.privileged ? 0 : CLONE_NEWUSER);
+    int cgroup_fd = l->spec->cgroups ? l->spec->cgroups->unified_fd : -1, pidfd = -1;
     sigset_t all, old;
-    int pidfd = -1;
+    bool placed;
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    pid_t pid = (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, &pidfd, NULL, NULL);
-    int errnum = errno;
+    pid_t pid = fork_into(flags, cgroup_fd, &pidfd, &placed);
 
     if (pid == 0) {
         close(s->control_fd);
@@ -148,10 +165,14 @@ static int clone_init(struct sandbox *s, struct launch *l, struct error *err)
     }
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     if (pid < 0)
-        return identity_explain_refusal(errnum, err);
+        return identity_explain_refusal(-pid, err);
     s->init_pid = pid;
     s->init_fd = pidfd;
-    return 0;
+
+    AUTO(mem_drop) char *number = mem_printf("%d", pid);
+    int rc = placed ? 0 : io_write_file(cgroup_fd, "cgroup.procs", number);
+
+    return rc < 0 ? error_set(err, rc, "move the sandbox into its cgroup") : 0;
 }
 
 static bool cores_leave(void)

@@ -33,7 +33,7 @@ import socket, sys
 s = socket.socket(socket.$1); s.bind($2); s.listen(64)
 open(sys.argv[1], 'w').write(repr(s.getsockname()))
 while True: s.accept()[0].close()" "$OUTSIDE/address" 3>&- &
-    STARTED+=($!)
+    STARTED+=($!) && disown
     eventually test -s "$OUTSIDE/address"
     printf 'import socket\nsocket.socket(socket.%s).connect(%s)\n' "$1" "$(<"$OUTSIDE/address")" >connect.py
 }
@@ -147,7 +147,7 @@ while True: s.accept()[0].close()" "$OUTSIDE/address" 3>&- &
 
 @test "the host's processes, variables and descriptors are out of reach" {
     sleep 600 3>&- &
-    STARTED+=($!)
+    STARTED+=($!) && disown
     only_outside "kill -0 $! && grep -q 600 /proc/$!/cmdline"
     export DEPLOY_TOKEN=hunter2
     only_outside 'cat /proc/[0-9]*/environ | grep -qa DEPLOY_TOKEN=hunter[2]'
@@ -204,9 +204,9 @@ s = socket.create_server((\"127.0.0.1\", 80)); socket.create_connection((\"local
 
 @test "under eBPF a job can trace its own children" {
     use_program attempt
-    run -0 record -- ./attempt trace_child
-    [[ $(sandtape show last --json | jq -r .sensor) == ebpf ]] || skip "the ptrace sensor is the tracer"
-    same "$output" 'trace_child ok'
+    run -0 record --json -- ./attempt trace_child
+    [[ $(jq -r .sensor <<<"$output") != ptrace ]] || skip "the ptrace sensor is the tracer"
+    same "$(jq -r .stdout <<<"$output")" 'trace_child ok'
 }
 
 @test "a forbidden program runs by no name, link, script, loader or copy" {
