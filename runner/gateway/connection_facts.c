@@ -104,6 +104,6 @@ bool connection_spend(struct connection *c, size_t len, struct outcome *refusal)
         g->upload_refused = true;
     }
     *refusal =
-        outcome_of(EDQUOT, "upload limit", "the run may send %ju bytes in all", (uintmax_t)budget);
+        outcome_of(EDQUOT, "upload budget", "the run may send %ju bytes in all", (uintmax_t)budget);
     return false;
 }
