@@ -2,6 +2,7 @@
 #include "runner/transcript.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/mem.h"
 
 enum {
@@ -17,6 +18,7 @@ struct transcript {
     enum event_kind burst_kind;
     struct buf burst;
     struct buf tail;
+    int64_t flushed_ns;
     uint64_t room_bytes;
     bool overflowed;
 };
@@ -68,6 +70,7 @@ void transcript_flush(struct transcript *t)
     redactor_io(t->redactor, t->burst_kind, buf_span(&t->burst));
     keep_tail(&t->tail, buf_span(&t->burst));
     buf_clear(&t->burst);
+    t->flushed_ns = clock_monotonic_ns();
 }
 
 void transcript_input(struct transcript *t, struct span bytes)
@@ -94,7 +97,8 @@ struct span transcript_output(struct transcript *t, enum event_kind kind, struct
         transcript_flush(t);
     t->burst_kind = kind;
     buf_add_span(&t->burst, bytes);
-    if (t->burst.len >= BURST_BYTES)
+    /* After a silence nothing waits, so that a lone line keeps its place among the job's events. */
+    if (t->burst.len >= BURST_BYTES || clock_monotonic_ns() - t->flushed_ns >= BURST_MS * NS_PER_MS)
         transcript_flush(t);
     else
         watch_within(t->timer, BURST_MS);
