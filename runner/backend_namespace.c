@@ -76,6 +76,7 @@ static int open_recorder(struct namespace_run *n, struct error *err)
 static int open_sandbox(struct namespace_run *n, struct error *err)
 {
     const struct backend_job *job = n->job;
+    struct sandbox_cgroups cgroups = cgroup_entrance(limits_cgroup(n->limits));
     struct sandbox_spec spec = {
         .policy = job->policy,
         .owner = job->owner,
@@ -88,8 +89,7 @@ static int open_sandbox(struct namespace_run *n, struct error *err)
         .filters = recorder_filters(n->recorder),
         .files = job->files,
         .file_count = job->file_count,
-        .place = limits_place,
-        .place_context = n->limits,
+        .cgroups = &cgroups,
     };
 
     for (size_t i = 0; i < COUNT_OF(spec.stdio); i++)

@@ -27,7 +27,8 @@ enum {
 
 struct node {
     int parent_fd;
-    int fd; /* holds the lock */
+    int fd;       /* holds the lock */
+    int tasks_fd; /* on v1 */
 };
 
 struct cgroup {
@@ -177,6 +178,7 @@ static void make_legacy(struct cgroup *c, const struct cgroup_home *home, int co
         node->parent_fd = open_if_ours(home->legacy[controller]);
         if (node->parent_fd < 0 || !node_make(node, c->name))
             return;
+        node->tasks_fd = openat(node->fd, "tasks", O_WRONLY | O_CLOEXEC);
         c->fd[controller] = node->fd;
     }
     c->version[controller] = 1;
@@ -188,7 +190,7 @@ struct cgroup *cgroup_new(const struct cgroup_home *home, const bool wanted[CGRO
 
     snprintf(c->name, sizeof(c->name), JOB_PREFIX "%d-%" PRIx64, gettid(), clock_monotonic_ns());
     for (size_t i = 0; i < COUNT_OF(c->nodes); i++)
-        c->nodes[i] = (struct node){ -1, -1 };
+        c->nodes[i] = (struct node){ -1, -1, -1 };
     for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
         c->fd[i] = -1;
         if (wanted[i] && home->legacy[i])
@@ -208,6 +210,7 @@ static void node_remove(struct node *node, const char *name)
             break;
         usleep(250);
     }
+    fd_drop(&node->tasks_fd);
     fd_drop(&node->fd);
 }
 
@@ -280,16 +283,14 @@ int cgroup_limit(struct cgroup *c, enum cgroup_controller controller, uint64_t v
     return 0;
 }
 
-int cgroup_enter(struct cgroup *c, pid_t pid, struct error *err)
+struct sandbox_cgroups cgroup_entrance(const struct cgroup *c)
 {
-    for (size_t i = 0; i < COUNT_OF(c->nodes); i++) {
-        int rc = c->nodes[i].fd < 0 ? 0 : write_number(c->nodes[i].fd, "cgroup.procs", pid);
+    struct sandbox_cgroups entrance = { .unified_fd = cgroup_unified_fd(c) };
 
-        if (rc < 0)
-            return error_set(err, rc, "move the job into its %s cgroup",
-                             i == UNIFIED ? "v2" : cgroup_controller_names[i]);
-    }
-    return 0;
+    for (int i = 0; i < CGROUP_CONTROLLERS; i++)
+        if (c->nodes[i].fd >= 0)
+            entrance.tasks_fds[entrance.tasks_count++] = c->nodes[i].tasks_fd;
+    return entrance;
 }
 
 static int64_t read_value(int dir_fd, const char *file, const char *key)

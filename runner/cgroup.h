@@ -4,11 +4,8 @@
  */
 #pragma once
 
-#include <stdint.h>
-#include <sys/types.h>
-
-#include "base/error.h"
 #include "runner/cgroup_home.h"
+#include "runner/namespace/sandbox.h"
 
 struct cgroup;
 
@@ -22,7 +19,7 @@ int cgroup_unified_fd(const struct cgroup *c); /* the job's v2 folder, or -1 */
 /* Bytes, tasks or thousandths of a CPU. */
 int cgroup_limit(struct cgroup *c, enum cgroup_controller controller, uint64_t value,
                  struct error *err);
-int cgroup_enter(struct cgroup *c, pid_t pid, struct error *err);
+struct sandbox_cgroups cgroup_entrance(const struct cgroup *c); /* its descriptors are borrowed */
 
 /* Each is -1 when no cgroup counts it. */
 struct cgroup_counters {

@@ -141,11 +141,6 @@ const struct cgroup *limits_cgroup(const struct limits *l)
     return l->cgroup;
 }
 
-int limits_place(void *limits, pid_t init_pid, struct error *err)
-{
-    return cgroup_enter(((struct limits *)limits)->cgroup, init_pid, err);
-}
-
 static int bind_tasks(pid_t pid, uint64_t tasks)
 {
     struct rlimit limit;

@@ -13,8 +13,6 @@ int limits_create(const struct policy *policy, const struct cgroup_home *home, s
 void limits_free(struct limits *l); /* accepts NULL; the job must be gone */
 const struct cgroup *limits_cgroup(const struct limits *l);
 
-/* The `place` of a sandbox_spec, with the limits as its context. */
-int limits_place(void *limits, pid_t init_pid, struct error *err);
 /* Puts what no cgroup enforces on the job's first process, before it runs. */
 int limits_bind(struct limits *l, pid_t job_pid, struct error *err);
 

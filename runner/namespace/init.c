@@ -226,7 +226,7 @@ static int join_cgroups(const struct sandbox_cgroups *cgroups, struct error *err
     return 0;
 }
 
-/* The runner fills the stage while we make the network, and places us while we mount. */
+/* The runner fills the stage while we make the network. */
 static int build(struct launch *l, int stage_fd, int *failed_mount, struct error *err)
 {
     int rc;
@@ -236,7 +236,6 @@ static int build(struct launch *l, int stage_fd, int *failed_mount, struct error
     await_runner(l);
     if ((rc = mounts_build(l, failed_mount, err)) < 0 || (rc = send_namespaces(l, err)) < 0)
         return rc;
-    await_runner(l);
     if ((rc = join_cgroups(l->spec->cgroups, err)) < 0)
         return rc;
     if (unshare(CLONE_NEWCGROUP) < 0)

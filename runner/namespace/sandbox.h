@@ -35,9 +35,6 @@ struct sandbox_spec {
     const struct sandbox_file *files;
     size_t file_count;
     const struct sandbox_cgroups *cgroups; /* may be NULL */
-    /* Called with init's process ID before it forks the job or enters its cgroup namespace. */
-    int (*place)(void *context, pid_t init_pid, struct error *err);
-    void *place_context;
 };
 
 struct sandbox_file {

@@ -212,13 +212,11 @@ static void a_delegated_scope_is_vacated_used_and_restored(void **state)
     assert_int_equal(cgroup_limit(c, CGROUP_MEMORY, 1 << 20, NULL), 0);
     assert_int_equal(cgroup_limit(c, CGROUP_PIDS, 65, NULL), 0);
     assert_int_equal(cgroup_limit(c, CGROUP_CPU, 1500, NULL), 0);
-    assert_int_equal(cgroup_enter(c, 4321, NULL), 0);
+    assert_int_equal(cgroup_entrance(c).tasks_count, 0);
     assert_string_equal(get(job, "memory.max"), "1048576");
     assert_string_equal(get(job, "memory.swap.max"), "0");
     assert_string_equal(get(job, "pids.max"), "65");
     assert_string_equal(get(job, "cpu.max"), "150000 100000");
-    assert_string_equal(get(job, "cgroup.procs"), "4321\n");
-    put(job, "cgroup.procs", "");
     cgroup_free(c);
     assert_false(exists(job));
     assert_string_equal(get(scope, "cgroup.procs"), own);
