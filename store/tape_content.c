@@ -88,6 +88,8 @@ static int get_chunk(struct reading *r, const struct hash *sha256, struct span *
     uint64_t size = 0;
     int rc = get_row(r, ROW_CHUNK, sha256, &size, &r->row);
 
+    if (rc > 0 && r->tape->checked_chunks)
+        hash_set_add(r->tape->checked_chunks, sha256);
     if (rc > 0 && !tape_chunk_intact(sha256, size, buf_span(&r->row), &r->scratch, out))
         return refuse_altered(r);
     return rc;

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "store/hash_set.h"
 #include "store/ledger/tombstone.h"
 #include "store/seal.h"
 #include "store/shared.h"
@@ -30,6 +31,7 @@ struct tape {
     struct shared *shared;
     int shared_rc; /* 1 once it is open; negative if it will not */
     struct tombstones *tombstones;
+    struct hash_set *checked_chunks; /* if set, gets each chunk that is checked */
 
     /* Of an unsealed tape: its files, and the state that the temporary tables show. */
     struct tree *tree;
