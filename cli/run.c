@@ -123,7 +123,7 @@ static int report(const struct cli_args *args, struct tape *tape, bool applied, 
     if (rc == 0 && json)
         return print_result(&summary, cli_has(args, "apply"), applied, err);
     if (rc == 0)
-        fprintf(stderr, "%s\n", tape_citation(tape));
+        report_brief(stderr, &summary, applied);
     return rc;
 }
 
