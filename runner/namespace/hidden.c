@@ -66,7 +66,7 @@ static const char *const credentials[] = {
     ".zsh_history",
 };
 
-/* Settings that a build needs, and that are hidden only when they hold a password or token. */
+/* Settings that a build needs: outside a home, hidden only if they hold a password or token. */
 static const char *const settings[] = {
     ".condarc",
     ".config/pip/pip.conf",
@@ -220,7 +220,10 @@ static void hide_credentials_in(struct view *v, const char *folder)
     for (size_t i = 0; fd >= 0 && i < COUNT_OF(settings); i++) {
         AUTO(mem_drop) char *path = mem_printf("%s/%s", folder, settings[i]);
 
-        hide_if_secret(v, path);
+        if (strlist_has(&v->homes, folder))
+            hide(v, path);
+        else
+            hide_if_secret(v, path);
     }
 }
 

@@ -42,6 +42,9 @@ int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct
     }
     s->target.uid = s->id.host_uid;
     s->target.gid = s->id.host_gid;
+    for (size_t i = 1; i < s->view.mount_count; i++)
+        if (!view_is_place(&s->view.mounts[i]))
+            strlist_add(&s->read_only, s->view.mounts[i].path);
     if (!s->id.privileged) {
         s->target.context = s;
         s->target.before_folder_rename = sandbox_before_folder_rename;
@@ -152,6 +155,7 @@ void sandbox_free(struct sandbox *s)
     }
     view_free(&s->view);
     scratch_remove(&s->scratch);
+    strlist_free(&s->read_only);
     strlist_free(&s->notes);
     free(s->places);
     free(s->meter);

@@ -2,6 +2,7 @@
 #include "runner/namespace/seccomp.h"
 
 #include <linux/audit.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -60,6 +61,16 @@ struct sock_fprog seccomp_filter_new(const struct recorder_filters *recorder)
 
         buf_add(&code, refuse, sizeof(refuse));
     }
+    /* Only a tracer loses sight of such a child; LeakSanitizer needs one. */
+    const struct sock_filter refuse_untraced[] = {
+        UNLESS_EQUAL_SKIP(SYS_clone, 3),
+        LOAD(offsetof(struct seccomp_data, args)),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_UNTRACED, 0, 1),
+        TO_LISTENER,
+    };
+
+    if (recorder->extra)
+        buf_add(&code, refuse_untraced, sizeof(refuse_untraced));
     buf_add(&code, seccomp_allowlist, seccomp_allowlist_length * sizeof(load_call));
     return (struct sock_fprog){ code.len / sizeof(load_call), (struct sock_filter *)code.data };
 }

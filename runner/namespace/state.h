@@ -12,6 +12,7 @@ struct sandbox {
     struct recorder_target target;
     struct recorder_place *places;
     struct disk_meter *meter;
+    struct strlist read_only; /* the mount points that are no places */
     struct strlist notes;
     int landlock_version;
     int failed_mount;  /* the index of the one that stopped the start, or 0 */

@@ -107,7 +107,7 @@ while True: s.accept()[0].close()" "$OUTSIDE/address" 3>&- &
     echo '//registry.example/:_authToken=abc' >.npmrc
     run -0 record --hide deep/er/private -- find . -mindepth 1
     same "$(sort <<<"$output")" $'./deep\n./deep/er\n./deep/er/public'
-    same "$(sandtape show last --json | jq -c .changes)" '[]'
+    same "$(record --json --hide deep/er/private -- true | jq -c '[.changes, .gaps]')" '[[],0]'
     only_outside 'ls tapes'
     only_outside "cat /proc/self/root$WORK/.netrc"
 
@@ -174,19 +174,19 @@ while True: s.accept()[0].close()" "$OUTSIDE/address" 3>&- &
 
 @test "calls that would escape or blind the recorder are refused and logged" {
     use_program attempt
-    local names=(user_namespace clone_namespace clone_untraced detached_mount io_uring bpf_map keyring
+    local names=(user_namespace clone_namespace detached_mount io_uring bpf_map keyring
         user_faults type_into_terminal own_listener device_events packet_socket forge_program foreign_call)
     run -0 ./attempt "${names[@]}"
-    for name in user_namespace clone_untraced own_listener device_events; do
+    for name in user_namespace own_listener device_events; do
         contains "$output" "$name ok" # a host may refuse the others by itself
     done
     ((EUID != 0)) || contains "$output" 'bpf_map ok'
     run -0 record -- ./attempt "${names[@]}"
     same "$(cut -d' ' -f2 <<<"$output" | xargs)" \
-        'EPERM EPERM EPERM EPERM ENOSYS EPERM EPERM ENOSYS EPERM EPERM EPROTONOSUPPORT EAFNOSUPPORT EPERM ENOSYS'
-    same "$(events .syscall --kind syscall.denied | head -14 | xargs)" \
-        'unshare clone clone unshare fsopen io_uring_setup bpf keyctl userfaultfd ioctl seccomp socket socket prctl'
-    same "$(events .kind --kind syscall.denied | wc -l)" 15
+        'EPERM EPERM EPERM ENOSYS EPERM EPERM ENOSYS EPERM EPERM EPROTONOSUPPORT EAFNOSUPPORT EPERM ENOSYS'
+    same "$(events .syscall --kind syscall.denied | head -13 | xargs)" \
+        'unshare clone unshare fsopen io_uring_setup bpf keyctl userfaultfd ioctl seccomp socket socket prctl'
+    same "$(events .kind --kind syscall.denied | wc -l)" 14
 }
 
 @test "ordinary programs meet no refusal" {
@@ -202,11 +202,21 @@ s = socket.create_server((\"127.0.0.1\", 80)); socket.create_connection((\"local
     same "$(events .syscall --kind syscall.denied)" ''
 }
 
-@test "under eBPF a job can trace its own children" {
+@test "under ptrace no child escapes the tracer" {
     use_program attempt
-    run -0 record --json -- ./attempt trace_child
+    same "$(./attempt clone_untraced)" 'clone_untraced ok'
+    same "$(TEST_SENSOR=ptrace record -- ./attempt clone_untraced)" 'clone_untraced EPERM'
+    same "$(events .syscall --kind syscall.denied)" clone
+}
+
+@test "under eBPF debuggers and sanitizers work in the job" {
+    use_program attempt
+    echo 'int main(void) { return !__builtin_malloc(7); }' | cc -fsanitize=address -xc -o leaky -
+    run record --json -- sh -c './attempt trace_child; strace -e trace=exit_group true; ./leaky'
     [[ $(jq -r .sensor <<<"$output") != ptrace ]] || skip "the ptrace sensor is the tracer"
-    same "$(jq -r .stdout <<<"$output")" 'trace_child ok'
+    contains "$output" 'trace_child ok'
+    contains "$output" 'exit_group(0)'
+    contains "$output" '7 byte(s) leaked'
 }
 
 @test "a forbidden program runs by no name, link, script, loader or copy" {

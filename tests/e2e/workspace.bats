@@ -15,7 +15,7 @@ setup() {
 as_outside() {
     local inside
     inside=$(record -- sh -ec "$1")
-    same "$(sandtape show last --json | jq .gaps)" 0
+    same "$(events . --kind record.gap)" ''
     same "$inside" "$(sh -ec "$1")"
 }
 
@@ -39,6 +39,7 @@ hand_to_user() {
 }
 
 teardown() {
+    chmod -R u+w "$WORK"
     [[ -z ${THEIRS-} ]] || rm -rf "$THEIRS"
 }
 
@@ -47,7 +48,6 @@ teardown() {
     chmod 555 old/shut
     as_outside 'python3 -c "import os; os.rename(\"old\", \"other/new\")"
         find . -printf "%p %M\n" | sort; cat other/new/link/b/file'
-    chmod -R u+w .
 }
 
 @test "seeded random renames, links and writes give the same tree as outside" {
@@ -108,6 +108,7 @@ PY
     PATH=$HOME/.pyenv/shims:$HOME/.cargo/bin:$HOME/conda/bin:$HOME/.local/bin:$HOME/current/bin:$HOME:$PATH
 
     run -0 record -- sh -c 'snake; rustup; mamba; lint; js; grep -rl abc "$HOME"; ! touch "$HOME/.pyenv/x" 2>/dev/null'
+    same "$(events . --kind record.gap)" ''
     same "$(xargs <<<"$output")" 'pyenv rustup conda pipx nvm'
 }
 

@@ -133,8 +133,7 @@ static void add_rules(scmp_filter_ctx filter)
     }
     for (size_t i = 0; i < COUNT_OF(allowed_numbers); i++)
         must(seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_numbers[i], 0), "a new call");
-    must(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
-                          LACKS(0, NEW_NAMESPACES | CLONE_UNTRACED)),
+    must(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, LACKS(0, NEW_NAMESPACES)),
          "clone");
     must(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(unshare), 1,
                           LACKS(0, NEW_NAMESPACES | UNSHARE_NEW_TIME)),
