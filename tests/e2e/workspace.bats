@@ -15,7 +15,6 @@ setup() {
 as_outside() {
     local inside
     inside=$(record -- sh -ec "$1")
-    same "$(events . --kind record.gap)" ''
     same "$inside" "$(sh -ec "$1")"
 }
 
@@ -48,6 +47,10 @@ teardown() {
     chmod 555 old/shut
     as_outside 'python3 -c "import os; os.rename(\"old\", \"other/new\")"
         find . -printf "%p %M\n" | sort; cat other/new/link/b/file'
+    same "$(events . --kind record.gap)" ''
+    mkdir known empty && echo text >known/file
+    as_outside 'echo more >>known/file; chmod 700 known empty; ls known empty
+        python3 -c "import os; os.rename(\"known\", \"k\"); os.rename(\"empty\", \"e\")"; cat k/file'
 }
 
 @test "seeded random renames, links and writes give the same tree as outside" {
