@@ -93,8 +93,11 @@ static int tidy_process(struct error *err)
 static int apply_changes(struct store *store, struct tape *tape, const struct policy *policy,
                          struct error *err)
 {
-    (void)store, (void)tape, (void)policy;
-    return error_fail(err, ENOTSUP, "--apply is not available yet");
+    AUTO(apply_drop) struct apply *apply = NULL;
+    struct apply_options where = { .workspace = policy->workspace ? policy->workspace : "." };
+    int rc = apply_prepare(store, tape, &where, &apply, err);
+
+    return rc < 0 ? rc : apply_commit(apply, err);
 }
 
 static int print_result(const struct summary *summary, bool asked_to_apply, bool applied,
@@ -185,12 +188,14 @@ static int run(const struct cli_args *args, struct error *err)
     };
 
     rc = run_job(&request, &outcome, err);
+    if (outcome.ending.mid_line && (rc < 0 || !cli_has(args, "quiet")))
+        fputc('\n', stderr);
     /* A program that asked for the result object gets one for an interrupted tape too. */
     if (rc < 0 && capture && outcome.id[0])
         conclude(args, &request, &outcome, NULL);
     if (rc == 0)
         rc = conclude(args, &request, &outcome, err);
-    if (rc == 0 && outcome.interrupted_by_key)
+    if (rc == 0 && outcome.ending.interrupted_by_key)
         pass_interrupt_on();
     return rc < 0 ? rc : outcome.exit_status;
 }

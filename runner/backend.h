@@ -33,10 +33,16 @@ struct backend_control {
     int failure_fd; /* readable: the sink has failed, so the job ends at once */
 };
 
+/* What the caller needs to know of the job's end, beyond what is sealed. */
+struct job_ending {
+    bool broke_limit;        /* one that ends a job, even if this job was quicker to end itself */
+    bool interrupted_by_key; /* Ctrl-C on a terminal ended it */
+    bool mid_line;           /* its output left the caller's standard error within a line */
+};
+
 /* An implementation embeds this first in its own state. */
 struct backend {
     const struct backend_ops *ops;
-    bool interrupted_by_key; /* set by `run`: Ctrl-C on a terminal ended the job */
 };
 
 /* Called in this order, on one thread; `free` may come at any point. */
@@ -51,8 +57,9 @@ struct backend_ops {
     bool (*attribute)(void *b, int protocol, uint16_t source_port, struct event *e);
     /* Lets the job run, and returns once all its processes are gone. */
     int (*run)(struct backend *b, const struct backend_control *control, struct error *err);
-    /* Records the last events, and fills in `end`. Fails if the record is not whole. */
-    int (*finish)(struct backend *b, struct run_end *end, struct error *err);
+    /* Records the last events, and says how it ended. Fails if the record is not whole. */
+    int (*finish)(struct backend *b, struct run_end *end, struct job_ending *ending,
+                  struct error *err);
     /* Waits for a slow reader to take the rest of the output. The sink may be gone by now. */
     int (*deliver)(struct backend *b, struct error *err);
     void (*free)(struct backend *b);

@@ -184,10 +184,7 @@ static int run(struct backend *b, const struct backend_control *control, struct 
         .limits = n->limits,
         .meter = &n->meter,
     });
-    int rc = supervisor_run(n->supervisor, err);
-
-    b->interrupted_by_key = supervisor_interrupted_by_key(n->supervisor);
-    return rc;
+    return supervisor_run(n->supervisor, err);
 }
 
 static void explain_failure(struct namespace_run *n, struct run_end *end)
@@ -200,14 +197,15 @@ static void explain_failure(struct namespace_run *n, struct run_end *end)
         json_object_set(end->details, "hidden", hidden);
 }
 
-static int finish(struct backend *b, struct run_end *end, struct error *err)
+static int finish(struct backend *b, struct run_end *end, struct job_ending *ending,
+                  struct error *err)
 {
     struct namespace_run *n = self(b);
     int rc = recorder_finish(n->recorder, err);
 
     if (rc < 0)
         return error_wrap(err, rc, "record the job");
-    rc = supervisor_finish(n->supervisor, end, err);
+    rc = supervisor_finish(n->supervisor, end, ending, err);
     if (rc == 0 && end->status == RUN_EXITED && end->exit_code != 0)
         explain_failure(n, end);
     return rc;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/mem.h"
 #include "runner/endpoint.h"
 
@@ -22,6 +23,8 @@ struct outlet {
     size_t sent;
     bool delivering;
     bool widened;
+    int64_t last_output_ns;
+    bool mid_line;
     int failure;
 };
 
@@ -52,6 +55,10 @@ static bool take(struct outlet *o)
     }
     struct span allowed = transcript_output(o->transcript, o->spec.kind, span_from(space, len));
 
+    if (allowed.len > 0) {
+        o->last_output_ns = clock_monotonic_ns();
+        o->mid_line = !span_ends(allowed, "\n") && !span_ends(allowed, "\r");
+    }
     if (o->delivering)
         buf_resize(&o->pending, o->pending.len + allowed.len);
     return true;
@@ -146,6 +153,12 @@ void outlet_say(struct outlet *o, enum event_kind kind, struct span text)
 {
     buf_add_span(&o->pending, transcript_output(o->transcript, kind, text));
     deliver(o);
+}
+
+int64_t outlet_last_output_ns(const struct outlet *o, bool *mid_line)
+{
+    *mid_line = o->mid_line;
+    return o->last_output_ns;
 }
 
 size_t outlet_pending_bytes(const struct outlet *o)

@@ -23,6 +23,8 @@ void outlet_drain(struct outlet *o);
 /* Passes on the runner's own words, as if the job had written them. */
 void outlet_say(struct outlet *o, enum event_kind kind, struct span text);
 
+/* When it last took output, on the monotonic clock, and whether that ended within a line. */
+int64_t outlet_last_output_ns(const struct outlet *o, bool *mid_line);
 size_t outlet_pending_bytes(const struct outlet *o);
 /* The errno with which writing failed, or 0. A reader that went away is no failure. */
 int outlet_failure(const struct outlet *o);

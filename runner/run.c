@@ -217,7 +217,7 @@ static int start_recording(struct run *r, struct error *err)
                          err);
 }
 
-static int record_job(struct run *r, struct error *err)
+static int record_job(struct run *r, struct job_ending *ending, struct error *err)
 {
     const struct backend_ops *ops = r->backend->ops;
     struct backend_control control = { .signal_fd = -1, .cancel_fd = r->request->cancel_fd };
@@ -232,7 +232,7 @@ static int record_job(struct run *r, struct error *err)
     control.failure_fd = writer_failure_fd(r->writer);
     rc = ops->run(r->backend, &control, err);
     gateway_finish(r->gateway);
-    return rc < 0 ? rc : ops->finish(r->backend, &r->end, err);
+    return rc < 0 ? rc : ops->finish(r->backend, &r->end, ending, err);
 }
 
 static int seal(struct run *r, struct run_outcome *out, struct error *err)
@@ -247,8 +247,9 @@ static int seal(struct run *r, struct run_outcome *out, struct error *err)
         return rc;
     }
     out->status = r->end.status;
-    out->interrupted_by_key = r->backend->interrupted_by_key;
+
     out->exit_status = r->end.status == RUN_TIMEOUT ? RUN_EXIT_TIMEOUT
+                       : out->ending.broke_limit    ? 128 + SIGKILL
                        : r->end.signal              ? 128 + r->end.signal
                                                     : r->end.exit_code;
     return 0;
@@ -280,7 +281,7 @@ int run_job(const struct run_request *request, struct run_outcome *out, struct e
     int rc = open_job(&r, err);
 
     if (rc == 0)
-        rc = record_job(&r, err);
+        rc = record_job(&r, &out->ending, err);
     if (!r.writer)
         return rc;
     memcpy(out->id, r.start.id, sizeof(out->id));

@@ -38,8 +38,8 @@ struct run_outcome {
     char id[RUN_ID_LEN + 1];      /* empty if no tape was made */
     char citation[CITATION_SIZE]; /* empty if the tape was not sealed */
     enum run_status status;
-    int exit_status;         /* as `sandtape run` exits */
-    bool interrupted_by_key; /* Ctrl-C on a terminal ended the job */
+    int exit_status; /* as `sandtape run` exits */
+    struct job_ending ending;
 };
 
 /*

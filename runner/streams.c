@@ -190,6 +190,33 @@ void streams_finish(struct streams *s)
     transcript_flush(s->transcript);
 }
 
+static bool same_file(int one, int other)
+{
+    struct stat a, b;
+
+    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+bool streams_mid_line(const struct streams *s)
+{
+    int64_t latest_ns = 0;
+    bool result = false, mid_line = false;
+
+    for (int i = 0; i < STREAMS; i++) {
+        bool shares = i == TERMINAL_OUTLET ? s->on_terminal[STDERR_FILENO]
+                                           : same_file(s->caller[i], s->caller[STDERR_FILENO]);
+        int64_t at_ns =
+            shares && s->outlets[i] ? outlet_last_output_ns(s->outlets[i], &mid_line) : 0;
+
+        if (at_ns > latest_ns) {
+            latest_ns = at_ns;
+            result = mid_line;
+        }
+    }
+    return result;
+}
+
 size_t streams_pending_bytes(const struct streams *s)
 {
     size_t total = 0;

@@ -27,6 +27,8 @@ void streams_say(struct streams *s, const char *line);
 /* Once the job is gone: records the rest, and gives the caller's input and terminal back. */
 void streams_finish(struct streams *s);
 
+/* Whether the last output to the file behind the caller's standard error ended within a line. */
+bool streams_mid_line(const struct streams *s);
 /* Output that the caller has yet to take; the loop passes it on. */
 size_t streams_pending_bytes(const struct streams *s);
 /* Fails if output could not be written for any reason but that its reader went away. */

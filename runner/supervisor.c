@@ -315,9 +315,6 @@ static void describe_exit(const struct supervisor *s, struct run_end *end)
 
     if (s->reported && s->report.exec_errno)
         status = W_EXITCODE(s->report.exec_errno == ENOENT ? 127 : 126, 0);
-    /* A job whose output was cut, or that overfilled its disk, fails even if it was quick. */
-    if (timed_out || (s->limits_hit & (LIMIT_BIT(LIMIT_OUTPUT) | LIMIT_BIT(LIMIT_DISK))))
-        status = W_EXITCODE(0, SIGKILL);
     end->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     end->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     end->status = s->cancelled                   ? RUN_CANCELLED
@@ -337,7 +334,8 @@ static json_t *name_limits(unsigned limits)
     return names;
 }
 
-int supervisor_finish(struct supervisor *s, struct run_end *end, struct error *err)
+int supervisor_finish(struct supervisor *s, struct run_end *end, struct job_ending *ending,
+                      struct error *err)
 {
     watchdog_finish(s->watchdog);
     note_limits(s, transcript_overflowed(s->transcript) ? LIMIT_BIT(LIMIT_OUTPUT) : 0);
@@ -350,6 +348,11 @@ int supervisor_finish(struct supervisor *s, struct run_end *end, struct error *e
                              "limits_hit", name_limits(s->limits_hit));
     end->cpu_us = s->spec.meter->latest.cpu_us;
     end->peak_memory_bytes = s->spec.meter->latest.peak_memory_bytes;
+    *ending = (struct job_ending){
+        .broke_limit = s->limits_hit & (LIMIT_BIT(LIMIT_OUTPUT) | LIMIT_BIT(LIMIT_DISK)),
+        .interrupted_by_key = s->interrupted_by_key && end->signal == SIGINT,
+        .mid_line = streams_mid_line(s->spec.streams),
+    };
     return 0;
 }
 
@@ -367,12 +370,6 @@ int supervisor_deliver(struct supervisor *s, struct error *err)
         return error_fail(err, EPIPE, "the reader never took the last %zu bytes of output",
                           streams_pending_bytes(s->spec.streams));
     return streams_check(s->spec.streams, err);
-}
-
-bool supervisor_interrupted_by_key(const struct supervisor *s)
-{
-    return s->interrupted_by_key && s->reported && WIFSIGNALED(s->report.wait_status) &&
-           WTERMSIG(s->report.wait_status) == SIGINT;
 }
 
 struct span supervisor_last_output(const struct supervisor *s)

@@ -26,8 +26,8 @@ void supervisor_free(struct supervisor *s); /* accepts NULL; before all that it 
 /* Releases the job, and returns once its processes are gone and its output is recorded. */
 int supervisor_run(struct supervisor *s, struct error *err);
 /* After the recorder has finished: records the final usage, and says how the job ended. */
-int supervisor_finish(struct supervisor *s, struct run_end *end, struct error *err);
+int supervisor_finish(struct supervisor *s, struct run_end *end, struct job_ending *ending,
+                      struct error *err);
 int supervisor_deliver(struct supervisor *s, struct error *err);
 
-bool supervisor_interrupted_by_key(const struct supervisor *s);
 struct span supervisor_last_output(const struct supervisor *s);

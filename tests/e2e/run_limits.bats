@@ -1,0 +1,166 @@
+#!/usr/bin/env bats
+# Limits and usage: through cgroups for root, through rlimits and sampling for an ordinary user.
+# sensors: both
+# shellcheck disable=SC2016 # the job expands its own variables
+
+load common
+
+result() {
+    sandtape show last --json | jq -rc "$1"
+}
+
+limits_hit() {
+    events .limit --kind limit.hit | xargs
+}
+
+means() {
+    result ".start_details.limits.$1.enforced_by"
+}
+
+@test "a job is killed at its deadline, whatever signals it ignores" {
+    run -124 sandtape run --sensor "$TEST_SENSOR" --timeout 0.5s -- sh -c 'trap "" TERM; sleep 60 & wait'
+    contains "$output" timeout
+    same "$(result '[.status, .limits_hit, .duration_ms >= 500, .duration_ms < 30000]')" \
+        '["timeout",["timeout"],true,true]'
+    same "$(limits_hit)" timeout
+    sandtape verify last
+    record --timeout 60 -- true
+    same "$(limits_hit)" ""
+}
+
+@test "the deadline holds while nobody reads the output" {
+    mkfifo ../stalled
+    run -124 timeout -s KILL 30 bash -c '"$@" 1<>../stalled' - \
+        "$SANDTAPE" run -q --sensor "$TEST_SENSOR" --timeout 0.3s -- yes
+    sandtape verify last
+}
+
+@test "a job over its memory limit is killed" {
+    local hog='import time; x = b"x" * (150 << 20); time.sleep(SECONDS)'
+    record --memory 400M -- python3 -c "${hog/SECONDS/0}"
+    same "$(result '.usage.peak_memory_bytes / 1048576 | . > 150 and . < 200')" true
+    run -137 sandtape run --sensor "$TEST_SENSOR" --memory 64M -- python3 -c "${hog/SECONDS/30}"
+    contains "$output" memory
+    same "$(result .status) $(limits_hit)" "out_of_memory memory"
+}
+
+@test "memory that forked processes share counts once" {
+    record --memory 100M -- python3 -c '
+import os, time
+x = b"x" * (50 << 20)
+for _ in range(4):
+    if os.fork() == 0:
+        time.sleep(0.4)
+        os._exit(0)
+assert all(os.wait()[1] == 0 for _ in range(4))'
+    same "$(limits_hit)" ""
+}
+
+@test "the process limit is exact" {
+    record --pids 8 -- python3 -c '
+import os, signal
+count = 1
+try:
+    while count < 50:
+        if os.fork() == 0:
+            signal.pause()
+        count += 1
+except BlockingIOError:
+    print(count)' >../count
+    same "$(cat ../count) $(limits_hit)" "8 pids"
+}
+
+@test "500 orphans under a limit of 64 processes: no zombies, no failed forks" {
+    run -0 record --pids 64 -- sh -ec '
+        i=0
+        while [ $i -lt 500 ]; do (: &); i=$((i + 1)); done
+        while grep -qs "^State:.Z" /proc/[0-9]*/status && [ $i -lt 600 ]; do i=$((i + 1)); sleep 0.1; done
+        [ $i -lt 600 ]'
+    same "$output$(limits_hit)" ""
+}
+
+@test "a fraction of a CPU is enforced, or the run is refused" {
+    run record --cpus 0.1 --timeout 1 -- sh -c 'while :; do :; done'
+    if ((status == 125)); then
+        ((EUID != 0)) || [[ ! -w /sys/fs/cgroup/cpu ]]
+        contains "$output" "cannot be enforced"
+        same "$(sandtape ls --json)" ""
+    else
+        same "$(result '[.usage.cpu_ms < .duration_ms * 0.2, .limits_hit]')" '[true,["cpus","timeout"]]'
+    fi
+}
+
+@test "whole CPUs are enforced for any user" {
+    run -124 record --cpus 1 --timeout 0.7s -- sh -c 'nproc; for i in 1 2 3; do while :; do :; done & done; wait'
+    same "$(result '.usage.cpu_ms < .duration_ms * 1.3')" true
+    [[ $(means cpus) == cgroup* ]] || same "$output" 1
+}
+
+@test "a job that fills its disk allowance is ended" {
+    record --disk 8M -- sh -c 'head -c 4M /dev/zero >f'
+    run -137 record --disk 8M --timeout 30 -- sh -c 'head -c 5M /dev/zero | tee f >/tmp/g; sleep 60'
+    same "$(limits_hit)" disk
+    run -137 record --disk 1M -- dd if=/dev/zero of=f bs=2M count=1
+    same "$(limits_hit)" disk
+}
+
+@test "output stops exactly at its limit" {
+    record --output 1000 -- head -c 1000 /dev/zero >/dev/null
+    run -137 record --output 1000 -- sh -c 'yes x | tr -d "\n"'
+    same "${#output} $(sandtape output last | wc -c) $(limits_hit)" "1000 1000 output"
+}
+
+@test "the tape says how each limit was enforced" {
+    record --timeout 1m --cpus 1 -- true
+    same "$(result '.start_details.limits | [.timeout, .disk.enforced_by]')" \
+        '[{"enforced_by":"timer","value":60000},"sampling"]'
+    for limit in memory pids cpus; do
+        [[ $(means $limit) =~ ^(cgroup\ v[12]|rlimit|sampling|affinity\ and\ sampling)$ ]]
+    done
+}
+
+@test "usage is sampled over time and totalled at the end" {
+    record -- python3 -c '
+import subprocess, time
+child = subprocess.Popen(["sleep", "60"])
+x = b"x" * (40 << 20)
+open("f", "wb").write(x[:3 << 20])
+while time.process_time() < 0.3:
+    pass
+time.sleep(1.1)
+child.kill()'
+    same "$(events . --kind usage | jq -sc '[length >= 3, (map(.processes) | max),
+        (map(.anon_bytes) | max / 1048576 | . > 40 and . < 80), (map(.cpu_us) | . == sort),
+        (last | .cpu_us > 290000, .cpu_us < 900000, .write_bytes >= 3145728, .disk_bytes >= 3145728)]')" \
+        '[true,2,true,true,true,true,true,true]'
+}
+
+@test "500 MB streamed through a small buffer is page cache, not anonymous memory" {
+    record --no-content big -- dd if=/dev/zero of=big bs=64k count=7630 status=none
+    same "$(events . --kind usage | jq -sc '[(map(.anon_bytes) | max < 20e6), last.write_bytes >= 500e6]')" \
+        '[true,true]'
+    same "$(result '.usage.peak_memory_bytes < 100e6')" true
+    [[ $(means memory) == sampling ]] ||
+        same "$(events . --kind usage | jq -s 'map(.cache_bytes) | max > 100e6')" true
+}
+
+@test "a delegated cgroup serves an ordinary user, and its own limit still holds" {
+    needs_root "to delegate a cgroup"
+    local outer shared
+    outer=/sys/fs/cgroup/pids$(sed -n 's/^[0-9]*:pids://p' /proc/self/cgroup)/sandtape-test-$$
+    mkdir "$outer" || skip "needs the v1 pids controller"
+    shared=$(mktemp -d /tmp/sandtape-delegated.XXXXXX)
+    mkdir "$shared/work"
+    cp "$SANDTAPE" "$shared/sandtape"
+    chown -R 4242 "$shared" "$outer"
+    echo 40 >"$outer/pids.max"
+    cd "$shared/work"
+    SANDTAPE_HOME=$shared/store run sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$outer" \
+        setpriv --reuid 4242 --regid 4242 --clear-groups sh -c '
+            ../sandtape run -q --pids 100 -- sh -c "for i in \$(seq 60); do sleep 9 & done" 2>&1
+            ../sandtape show last --json | jq -r .start_details.limits.pids.enforced_by'
+    cd / && rm -rf "$shared"
+    rmdir "$outer"
+    contains "$output" "fork"
+    contains "$output" "cgroup v1"
+}
