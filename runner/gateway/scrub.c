@@ -182,9 +182,9 @@ static void write_payload(struct scrubber *s, struct span *rest)
     char plain[SLICE_BYTES];
     size_t len = MIN(MIN(rest->len, s->payload_left), sizeof(plain));
 
-    span_read(rest, plain, len);
     for (size_t i = 0; i < len; i++)
-        plain[i] = (char)(plain[i] ^ s->mask[s->mask_at++ % MASK_BYTES]);
+        plain[i] = (char)(rest->data[i] ^ s->mask[s->mask_at++ % MASK_BYTES]);
+    *rest = span_from(rest->data + len, rest->len - len);
     s->payload_left -= len;
     if (s->is_control)
         buf_add(&s->header, plain, len);

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # HTTP through the gateway: real clients, streaming, request rules, and what the tape keeps.
 # sensors: both
+# shellcheck disable=SC2016 # the dollars are for the job's shell
 
 load network
 
@@ -154,7 +155,6 @@ JOB
     git -C source add file
     git -C source -c user.name=test -c user.email=test@example.test commit -qm first
     git clone -q --bare source "$LAB/git/project.git"
-    # shellcheck disable=SC2016 # for the job's shell
     run -0 online TOKEN=git-token-0123456789 --secret TOKEN@api.test --allow api.test -- \
         sh -c 'git clone -q "https://user:$TOKEN@api.test/git/project.git" copy && cat copy/file'
     same "$output" tracked
