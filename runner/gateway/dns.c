@@ -150,7 +150,6 @@ static void record(struct gateway *g, uint16_t port, const struct question *q,
     }
     if (a->has_address)
         event_set_text(&e, FIELD_ADDRESS, ip_format(&a->address, address));
-    event_set_text(&e, FIELD_PROTOCOL, "udp");
     event_set_text(&e, FIELD_VERDICT, a->verdict);
     event_set_text(&e, FIELD_RULE, a->decision.rule[0] ? a->decision.rule : NULL);
     sink_emit(g->job.sink, &e);

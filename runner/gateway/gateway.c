@@ -27,12 +27,28 @@ enum {
 
 DEFINE_DROP(gateway_drop, struct gateway *, gateway_free)
 
+static int check_secret(const struct secret *secret, const struct network_rules *rules,
+                        struct error *err)
+{
+    struct host_pattern p;
+
+    for (size_t i = 0; i < secret->hosts->count; i++)
+        if (host_pattern_parse(secret->hosts->items[i], &p, NULL) == 0 && p.kind == PATTERN_NAME &&
+            network_treatment(rules, p.name, p.first_port ? p.first_port : 443).passthrough)
+            return error_fail(err, EINVAL,
+                              "secret %s cannot be put into requests to %s while tls = passthrough",
+                              secret->name, p.name);
+    return 0;
+}
+
 static int open_way_out(struct gateway *g, struct error *err)
 {
     AUTO(buf_free) struct buf authorities = { 0 };
-    int rc = authority_new(&g->authority, err);
+    int rc = 0;
 
-    if (rc < 0)
+    for (size_t i = 0; rc == 0 && i < g->options.secrets->count; i++)
+        rc = check_secret(&g->options.secrets->items[i], g->options.rules, err);
+    if (rc < 0 || (rc = authority_new(&g->authority, err)) < 0)
         return rc;
     authority_add_pem(g->authority, &authorities);
     rc = tls_new(&g->options.rules->ca_files, &authorities, &g->tls, err);

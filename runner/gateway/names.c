@@ -99,8 +99,12 @@ static int route_ranges(struct names *n, bool with_v6)
     const struct host_pattern *grant;
     int rc = routes_prepare(n->route_fd, AF_INET);
 
-    if (rc == 0 && with_v6)
+    if (rc == 0 && with_v6) {
         rc = routes_prepare(n->route_fd, AF_INET6);
+        /* With IPv6 switched off, the job cannot use it either. */
+        if (rc == -EACCES)
+            rc = 0;
+    }
     if (rc == 0)
         rc = routes_add(n->route_fd, ROUTE_NAME_REST, &all_names);
     for (size_t i = 0; rc == 0 && i < n->rules->deny_count; i++)

@@ -152,6 +152,7 @@ void stream_open(struct stream *s, struct loop *loop, int fd, watch_fn *notify, 
         .fd = fd,
         .readable = watch_readable(loop, fd, on_readable, s),
         .writable = watch_writable(loop, fd, on_writable, s),
+        .next_turn = watch_timer(loop, on_readable, s),
         .notify = notify,
         .context = context,
     };
@@ -171,6 +172,7 @@ void stream_close(struct stream *s, bool reset)
     }
     watch_free(s->readable);
     watch_free(s->writable);
+    watch_free(s->next_turn);
     SSL_free(s->tls);
     close(s->fd);
     buf_free(&s->in.bytes);
@@ -190,6 +192,7 @@ void stream_start_tls(struct stream *s, SSL *tls)
     /* Many peers close without a TLS alert; HTTP's own framing shows a cut message. */
     SSL_set_options(tls, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
     SSL_set_read_ahead(tls, 1);
+    SSL_set_default_read_buffer_len(tls, STREAM_BUFFER_BYTES);
     s->tls = tls;
     s->handshaking = true;
     fill(s);
@@ -277,6 +280,7 @@ void stream_wait(struct stream *s)
 
     watch_set(s->readable, reading && !s->tls_needs_room);
     watch_set(s->writable, s->tls_needs_room || (!s->handshaking && !stream_flushed(s)));
+    /* A trigger would run before the loop polls again, and a fast peer could starve the rest. */
     if (reading && s->tls_unread)
-        watch_trigger(s->readable);
+        watch_after(s->next_turn, 0);
 }

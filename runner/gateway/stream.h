@@ -22,7 +22,7 @@ struct byte_queue {
 struct stream {
     int fd;
     SSL *tls;
-    struct watch *readable, *writable;
+    struct watch *readable, *writable, *next_turn;
     watch_fn *notify; /* after any input, output or error; it may close the stream */
     void *context;
     struct byte_queue in, out;

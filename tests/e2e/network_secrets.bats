@@ -47,6 +47,12 @@ all_recorded() {
     same "$(events .name --kind secret.use)" ""
 }
 
+@test "a secret for a host whose TLS is passed through stops the run" {
+    policy '[host *.test]' 'tls = passthrough'
+    run -125 with_secret --policy policy.ini -- true
+    contains "$output" "secret TOKEN cannot be put into requests to api.test"
+}
+
 @test "replies are scrubbed in headers, trailers, one-byte chunks and gzip" {
     run -0 with_secret -- sh -c 'echo $TOKEN; for path in leak_bytes leak_gzip leak_brotli; do
         curl -si --compressed -r 0-20 -H "Authorization: $TOKEN" https://api.test/$path; echo; done'
