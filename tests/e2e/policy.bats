@@ -67,7 +67,7 @@ shown() {
 @test "a forbidden program cannot be run, by any of its names, and the attempt is recorded" {
     ln -s /usr/bin/id alias
     record -- ./alias
-    for attempt in id /bin/id ./alias '/lib64/ld-linux-x86-64.so.2 /usr/bin/id' 'cp /usr/bin/id copy && ./copy' uname; do
+    for attempt in id /bin/id ./alias '/lib64/ld-linux-x86-64.so.2 /usr/bin/id' 'cp /usr/bin/id copy && ./copy' /bin/uname; do
         run ! under programs 'no-exec = id, /usr/bin/uname' sh -c "$attempt"
     done
     contains "$(events .path --kind process.exec --failed)" /uname
