@@ -1,88 +1,107 @@
-/* sandtape ls: lists the runs of the store, newest first. */
+/* sandtape ls: lists the runs of the store, newest first, from its catalog. */
 #include "base/clock.h"
-#include "base/escape.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "cli/command.h"
 #include "cli/report.h"
+#include "cli/review.h"
 #include "cli/table.h"
+#include "store/export/exporter.h"
 #include "store/json.h"
-#include "store/mask.h"
 
-struct found {
-    int64_t started_ns;
-    const char *id;
+#define NS_PER_DAY (86400 * NS_PER_S)
+
+struct listing {
+    struct store *store;
+    struct table *table; /* NULL for JSON */
+    int64_t now_ns;
+    size_t count;
+    struct buf text;
 };
 
-static bool has_label(const json_t *labels, const char *wanted)
+static int add_row(void *context, const struct catalog_run *run)
 {
-    AUTO(mem_drop) char *key = mem_dup(wanted, strcspn(wanted, "="));
-    const char *value = json_string_value(json_object_get(labels, key));
-    const char *equals = strchr(wanted, '=');
+    struct listing *l = context;
+    struct run_end end = { .status = run->status,
+                           .exit_code = run->exit_code,
+                           .signal = run->signal };
+    bool recent = run->started_ns > l->now_ns - NS_PER_DAY && run->started_ns <= l->now_ns;
 
-    return value && (!equals || strcmp(value, equals + 1) == 0);
+    table_add(l->table, COLOR_NONE, span_of(run->id));
+    table_add(
+        l->table, COLOR_NONE,
+        span_of((recent ? format_age(l->now_ns - run->started_ns) : format_date(run->started_ns))
+                    .text));
+    buf_clear(&l->text);
+    report_status(&l->text, &end);
+    buf_add_text(&l->text, run->held ? ", held" : "");
+    table_add(l->table, report_status_color(&end), buf_span(&l->text));
+    table_add(l->table, COLOR_NONE, span_of(format_duration(run->duration_ns).text));
+    table_add(l->table, COLOR_NONE, span_of(format_count(run->changes).text));
+    table_add(l->table, COLOR_NONE, span_of(run->principal));
+    buf_clear(&l->text);
+    exporter_command(&l->text, run->argv);
+    text_fit(&l->text, 200);
+    table_add(l->table, COLOR_NONE, buf_span(&l->text));
+    l->count++;
+    return 0;
 }
 
-static bool passes(const struct cli_args *args, const struct tape *t, int64_t since_ns)
+static int print_line(void *context, const struct catalog_run *run)
 {
-    for (size_t i = 0; i < args->flag_count; i++)
-        if (strcmp(args->flags[i].name, "label") == 0 &&
-            !has_label(tape_start(t)->labels, args->flags[i].value))
-            return false;
-    return tape_start(t)->started_ns >= since_ns &&
-           (!cli_has(args, "failed") || run_failed(tape_end(t)));
+    struct listing *l = context;
+    AUTO(mem_drop) char *path = store_tape_path(l->store, run->id);
+
+    buf_clear(&l->text);
+    buf_add(&l->text, run->json, strlen(run->json) - span_ends(span_of(run->json), "}"));
+    exporter_member(&l->text, "tape", span_of(path));
+    buf_add_text(&l->text, run->held ? ",\"held\":true}" : ",\"held\":false}");
+    return puts(l->text.data) < 0;
 }
 
-static void warn(const struct error *err)
+static int read_times(const struct cli_args *args, struct catalog_filter *f, struct error *err)
 {
-    fputs("sandtape: ", stderr);
-    print_safe(stderr, span_of(err->text));
-    fputc('\n', stderr);
+    const char *since = cli_value(args, "since"), *until = cli_value(args, "until");
+
+    if ((since && parse_time(since, clock_wall_ns(), &f->since_ns, err) < 0) ||
+        (until && parse_time(until, clock_wall_ns(), &f->until_ns, err) < 0))
+        return CLI_WRONG_USAGE;
+    /* Whoever asks for runs until a day means that day too. */
+    if (until && strchr(until, '-') && !strchr(until, ':') && f->until_ns < INT64_MAX - NS_PER_DAY)
+        f->until_ns += NS_PER_DAY - 1;
+    if (since && until && f->since_ns > f->until_ns)
+        return cli_usage_error(err, "--since %s is later than --until %s", since, until);
+    return 0;
 }
 
-static int newest_first(const void *a, const void *b)
+static int read_filter(const struct cli_args *args, struct catalog_filter *f, struct hash *hash,
+                       struct error *err)
 {
-    int64_t x = ((const struct found *)a)->started_ns, y = ((const struct found *)b)->started_ns;
+    const struct {
+        const char *name;
+        struct strlist *list;
+    } lists[] = { { "read", &f->read },
+                  { "wrote", &f->wrote },
+                  { "exec", &f->executed },
+                  { "host", &f->hosts },
+                  { "label", &f->labels } };
+    int64_t limit = 0;
+    int rc = read_times(args, f, err);
 
-    return (x < y) - (x > y);
-}
-
-static void add_row(struct table *table, struct tape *t, const struct summary_counts *counts)
-{
-    const struct run_start *start = tape_start(t);
-    AUTO(buf_free) struct buf status = { 0 };
-    AUTO(buf_free) struct buf argv = { 0 };
-    AUTO(buf_free) struct buf command = { 0 };
-
-    report_status(&status, tape_end(t));
-    mask_append(&argv, buf_span(&start->argv));
-    escape_argv(&command, buf_span(&argv));
-    text_fit(&command, 200);
-    table_add(table, COLOR_NONE, span_of(start->id));
-    table_addf(table, COLOR_NONE, "%s", format_age(clock_wall_ns() - start->started_ns).text);
-    table_add(table, report_status_color(tape_end(t)), buf_span(&status));
-    table_addf(table, COLOR_NONE, "%s", format_duration(tape_end(t)->duration_ns).text);
-    table_addf(table, COLOR_NONE, "%s",
-               format_count(counts->created + counts->modified + counts->deleted).text);
-    table_add(table, COLOR_NONE, span_of(start->principal));
-    table_add(table, COLOR_NONE, buf_span(&command));
-}
-
-static void list_run(struct store *store, const char *id, struct table *table)
-{
-    AUTO(tape_drop) struct tape *t = NULL;
-    struct summary_counts counts;
-    struct error err;
-
-    if (tape_open(store, id, &t, &err) < 0 || summary_counts(t, &counts, &err) < 0) {
-        warn(&err);
-    } else if (table) {
-        add_row(table, t, &counts);
-    } else {
-        AUTO(json_drop) json_t *object = summary_listing(t, &counts);
-
-        print_json(object, false);
+    for (size_t i = 0; rc == 0 && i < COUNT_OF(lists); i++)
+        rc = review_collect(args, lists[i].name, lists[i].list, err);
+    if (rc == 0 && cli_has(args, "hash")) {
+        rc = review_read_hash(cli_value(args, "hash"), hash, err);
+        f->hash = hash;
     }
+    if (rc == 0 && cli_has(args, "limit") &&
+        parse_integer(cli_value(args, "limit"), 1, INT32_MAX, &limit, err) < 0)
+        return CLI_WRONG_USAGE;
+    f->limit = (size_t)limit;
+    f->principal = cli_value(args, "principal");
+    f->denied = cli_has(args, "denied");
+    f->failed = cli_has(args, "failed");
+    f->held = cli_has(args, "held");
+    return rc;
 }
 
 static int run_ls(const struct cli_args *args, struct error *err)
@@ -98,45 +117,48 @@ static int run_ls(const struct cli_args *args, struct error *err)
     };
     AUTO(table_drop)
     struct table *table = cli_has(args, "json") ? NULL : table_new(columns, COUNT_OF(columns));
-    AUTO(store_drop) struct store *store = NULL;
-    AUTO(strlist_free) struct strlist ids = { 0 };
-    AUTO(mem_drop) struct found *runs = NULL;
-    int64_t since_ns = 0;
-    size_t count = 0;
-    int rc;
+    AUTO(review_close) struct review r = { 0 };
+    AUTO(catalog_drop) struct catalog *catalog = NULL;
+    AUTO(catalog_filter_free) struct catalog_filter filter = { 0 };
+    struct hash hash;
+    int rc = read_filter(args, &filter, &hash, err);
 
-    if (cli_has(args, "since") &&
-        parse_time(cli_value(args, "since"), clock_wall_ns(), &since_ns, err) < 0)
-        return CLI_WRONG_USAGE;
-    if ((rc = store_open(false, &store, err)) < 0 || (rc = store_list(store, &ids, err)) < 0)
+    if (rc < 0 || (rc = review_open(&r, "Indexing", false, err)) < 0 ||
+        (rc = catalog_open(r.store, &r.observer, &catalog, err)) < 0)
         return rc;
-    for (size_t i = 0; i < ids.count; i++) {
-        AUTO(tape_drop) struct tape *t = NULL;
+    struct listing listing = { .store = r.store, .table = table, .now_ns = clock_wall_ns() };
 
-        if (tape_open(store, ids.items[i], &t, err) < 0)
-            warn(err);
-        else if (passes(args, t, since_ns))
-            *ARRAY_PUSH(runs, count) = (struct found){ tape_start(t)->started_ns, ids.items[i] };
-    }
-    if (count)
-        qsort(runs, count, sizeof(*runs), newest_first);
-    for (size_t i = 0; i < count; i++)
-        list_run(store, runs[i].id, table);
-    if (table && count) {
-        pager_start();
-        table_print(table, stdout, 0);
-    } else if (table) {
-        fputs(ids.count ? "No run matches.\n"
-                        : "No runs yet: record one with `sandtape run -- COMMAND`.\n",
+    rc = catalog_list(catalog, &filter, table ? add_row : print_line, &listing, err);
+    buf_free(&listing.text);
+    progress_end(&r.progress);
+    if (rc < 0 || !table)
+        return MIN(rc, 0);
+    if (listing.count == 0) {
+        fputs(args->flag_count || r.damaged
+                  ? "No run matches.\n"
+                  : "No runs yet: record one with `sandtape run -- COMMAND`.\n",
               stderr);
+        return 0;
     }
+    pager_start();
+    table_print(table, stdout, 0);
     return 0;
 }
 
 static const struct cli_option options[] = {
-    { "since", "TIME", "only runs started since then: 2h, 2026-12-25 or RFC 3339", 0 },
-    { "label", "K[=V]", "only runs with this label; repeatable", 0 },
-    { "failed", NULL, "only runs that did not end with status 0", 0 },
+    { "read", "GLOB", "runs that read such a file", 0 },
+    { "wrote", "GLOB", "runs that created, changed, renamed or deleted one", 0 },
+    { "exec", "GLOB", "runs that executed such a program", 0 },
+    { "hash", "SHA256|FILE", "runs that read or wrote this content, under any name", 0 },
+    { "host", "GLOB", "runs that tried to reach such a host or address", 0 },
+    { "denied", NULL, "runs that were refused a call, a host or a file", 0 },
+    { "principal", "GLOB", "runs that this user or client started", 0 },
+    { "label", "K[=V]", "runs with this label", 0 },
+    { "since", "TIME", "runs started since then: 2h, 2026-12-25 or RFC 3339", 0 },
+    { "until", "TIME", "runs started until then; a date includes that day", 0 },
+    { "failed", NULL, "runs that did not end with status 0", 0 },
+    { "held", NULL, "runs that are protected from removal", 0 },
+    { "limit", "N", "only the newest N", 'n' },
     { "json", NULL, "one object a line", 0 },
     { 0 },
 };
@@ -144,7 +166,13 @@ static const struct cli_option options[] = {
 static const struct cli_command ls_command = {
     .name = "ls",
     .usage = "[OPTIONS]",
-    .summary = "List runs, newest first",
+    .summary = "List and search runs, newest first",
+    .details =
+        "A run must pass every option; --read, --wrote, --exec, --host and --label can be\n"
+        "repeated. A GLOB without a leading slash matches in any folder, and one that matches\n"
+        "a folder covers all below it.\n\n"
+        "  sandtape ls --read payments.csv --since 2026-07-01 --until 2026-09-30\n"
+        "  sandtape ls --host '*.example.com' --denied",
     .group = GROUP_INSPECT,
     .options = options,
     .run = run_ls,

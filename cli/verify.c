@@ -1,31 +1,13 @@
 /* sandtape verify: checks one tape, and words the verdict. */
-#include <fcntl.h>
 #include <inttypes.h>
 
-#include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "cli/command.h"
 #include "cli/open.h"
+#include "cli/review.h"
 #include "cli/sheet.h"
 #include "store/json.h"
 #include "store/verify.h"
-
-static int hash_file(const char *path, struct hash *out, struct error *err)
-{
-    AUTO(fd_drop)
-    int fd =
-        strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    ssize_t len = fd < 0 ? error_code(errno) : 1;
-    char piece[65536];
-    struct hasher h;
-
-    hasher_start(&h);
-    while (len > 0 && (len = io_read_full(fd, piece, sizeof(piece))) > 0)
-        hasher_add(&h, piece, (size_t)len);
-    *out = hasher_finish(&h);
-    return len < 0 ? error_set(err, (int)len, "read %s", path) : 0;
-}
 
 static void say_verdict(const struct tape *t, const struct verify_report *r)
 {
@@ -151,7 +133,7 @@ static int check(const struct cli_args *args, struct opened_run *run, struct ver
             public_key_read(args->flags[i].value, &keys[options.key_count++], err) < 0)
             return CLI_WRONG_USAGE;
     if (cli_has(args, "file")) {
-        rc = hash_file(cli_value(args, "file"), &file, err);
+        rc = review_hash_file(cli_value(args, "file"), &file, err);
         options.file = &file;
     }
     if (rc < 0 || (rc = run_open(args->words[0], run, err)) < 0)
@@ -159,7 +141,7 @@ static int check(const struct cli_args *args, struct opened_run *run, struct ver
     return verify_tape(run->tape, &options, report, err);
 }
 
-static int run_verify(const struct cli_args *args, struct error *err)
+static int verify_one(const struct cli_args *args, struct error *err)
 {
     AUTO(run_close) struct opened_run run = { 0 };
     AUTO(verify_report_free) struct verify_report report = { .verdict = VERIFY_ALTERED };
@@ -178,19 +160,32 @@ static int run_verify(const struct cli_args *args, struct error *err)
     return verify_exit_status(&report);
 }
 
+static int run_verify(const struct cli_args *args, struct error *err)
+{
+    if (cli_has(args, "all") == (args->word_count > 0))
+        return cli_usage_error(err, "name one RUN, or pass --all");
+    if (cli_has(args, cli_has(args, "all") ? "file" : "checkpoint"))
+        return cli_usage_error(err, "--file goes with a RUN, and --checkpoint with --all");
+    return cli_has(args, "all") ? review_verify_all(args, err) : verify_one(args, err);
+}
+
 static const struct cli_option options[] = {
     { "key", "PUB", "trust only this public key, a file or 64 hex digits; repeatable", 0 },
     { "file", "FILE", "check also that the run produced exactly this; - is standard input", 0 },
+    { "all", NULL, "check every tape, and the store against its ledger", 0 },
+    { "checkpoint", "FILE", "with --all: check the ledger against a note from `checkpoint`", 0 },
     { "json", NULL, "print the verdict as one object", 0 },
     { 0 },
 };
 
 static const struct cli_command verify_command = {
     .name = "verify",
-    .usage = "RUN [--key PUB] [--file FILE]",
-    .summary = "Check that a tape is as it was recorded",
+    .usage = "RUN [--key PUB] [--file FILE] | --all [--checkpoint FILE]",
+    .summary = "Check that a tape, or the whole store, is as it was recorded",
     .details = "It checks the hash chain, the content, the plain tables and the seal. Given a\n"
-               "citation, it also checks that this is the very tape that was cited.\n\n"
+               "citation, it also checks that this is the very tape that was cited. With --all\n"
+               "it names every tape that was altered, replaced or removed, and the worst\n"
+               "finding decides the exit status.\n\n"
                "Exit status:\n"
                "  0  sealed, intact and complete\n"
                "  1  altered or unreadable, or the run did not produce FILE\n"
@@ -198,7 +193,6 @@ static const struct cli_command verify_command = {
                "  4  intact, but signed by a key that is not trusted\n",
     .group = GROUP_REVIEW,
     .options = options,
-    .min_words = 1,
     .max_words = 1,
     .run = run_verify,
 };

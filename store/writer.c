@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "store/catalog/catalog.h"
 #include "store/json.h"
 #include "store/ledger/ledger.h"
 #include "store/ledger/lock.h"
@@ -187,6 +188,7 @@ int writer_seal(struct writer *w, const struct run_end *end, char citation[CITAT
     if ((rc = ledger_add_seal(w->store, w->key, w->start.id, &digest, err)) < 0)
         return rc;
     citation_make(w->start.id, &digest, citation);
+    catalog_update(w->store);
     return 0;
 }
 

@@ -18,13 +18,19 @@ struct store_observer {
     void *context;
 };
 
-/* Opens the catalog and brings it up to date. One that is missing or corrupt is built anew. */
+/*
+ * Opens the catalog and brings it up to date, also with tapes that changed behind the ledger's
+ * back. One that is missing or corrupt is built anew; in a read-only store, a temporary one is.
+ */
 int catalog_open(struct store *store, const struct store_observer *observer, struct catalog **out,
                  struct error *err);
 /* Takes in what has happened since. It is cheap when nothing has. */
 int catalog_refresh(struct catalog *c, struct error *err);
-/* Forgets everything and reads each tape again. Gives the number of runs. */
-int64_t catalog_rebuild(struct catalog *c, struct error *err);
+/* Throws the catalog away, and checks and reads each tape again. Gives the number of runs. */
+int64_t catalog_rebuild(struct store *store, const struct store_observer *observer,
+                        struct error *err);
+/* After a removal: leaves no trace of the runs that are gone, in free pages or in the journal. */
+int catalog_scrub(struct catalog *c, struct error *err);
 void catalog_free(struct catalog *c);
 DEFINE_DROP(catalog_drop, struct catalog *, catalog_free)
 
@@ -55,6 +61,7 @@ struct catalog_run {
     const char *principal;
     const char *workspace;
     const char *labels; /* a JSON object */
+    const char *json;   /* its line in `ls --json`, masked, without `held` and `tape` */
     struct span argv;   /* each ended by a NUL */
     int64_t started_ns;
     int64_t duration_ns;
@@ -63,7 +70,7 @@ struct catalog_run {
     int signal;
     uint64_t events;
     uint64_t gaps;
-    uint64_t changes; /* paths that it wrote, created, deleted or renamed */
+    uint64_t changes; /* paths created, modified or deleted */
     uint64_t denied;  /* calls and network attempts */
     uint64_t tape_bytes;
     bool held;

@@ -181,16 +181,5 @@ static int read_line(void *context, struct span line, uint64_t offset, uint64_t 
 int ledger_read(struct store *store, uint64_t offset, ledger_visit_fn *visit, void *context,
                 struct error *err)
 {
-    AUTO(mem_drop) char *path = store_file(store, LEDGER_FILE);
-    AUTO(fd_drop) int fd = -1;
-
-    {
-        AUTO(store_leave) int rights = store_enter();
-
-        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (fd < 0)
-            return errno == ENOENT ? 0 : error_set(err, errno, "open %s", path);
-    }
-    return line_scan(fd, offset, (uint64_t)lseek(fd, 0, SEEK_END), read_line,
-                     &(struct reading){ visit, context }, err);
+    return line_scan_ledger(store, offset, read_line, &(struct reading){ visit, context }, err);
 }

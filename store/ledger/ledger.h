@@ -29,7 +29,7 @@ int ledger_add_seal(struct store *store, const struct key *key, const char *id,
 int ledger_add(struct store *store, const char *kind, const char *run_id, json_t *details,
                struct error *err);
 
-/* Borrowed for the length of a visit, and unchecked: see history.h. */
+/* Borrowed for the length of a visit, and unchecked: see chronicle.h. */
 struct ledger_entry {
     struct span line; /* without its newline */
     uint64_t offset;  /* of the line in the file */

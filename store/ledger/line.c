@@ -96,6 +96,22 @@ int line_scan(int fd, uint64_t from, uint64_t to, line_fn *visit, void *context,
     return 0;
 }
 
+int line_scan_ledger(struct store *store, uint64_t from, line_fn *visit, void *context,
+                     struct error *err)
+{
+    AUTO(mem_drop) char *path = store_file(store, LEDGER_FILE);
+    AUTO(fd_drop) int fd = -1;
+
+    {
+        AUTO(store_leave) int rights = store_enter();
+
+        fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (fd < 0)
+            return errno == ENOENT ? 0 : error_set(err, errno, "open %s", path);
+    }
+    return line_scan(fd, from, (uint64_t)lseek(fd, 0, SEEK_END), visit, context, err);
+}
+
 struct ledger_entry line_parse(struct span line, uint64_t offset)
 {
     json_t *json = json_loadb(line.data, line.len, JSON_REJECT_DUPLICATES, NULL);

@@ -14,6 +14,8 @@ bool line_check(struct span line, const json_t *object, struct public_key *signe
 /* Gives each whole line between two offsets, without parsing it. Overlong lines come cut. */
 typedef int line_fn(void *context, struct span line, uint64_t offset, uint64_t next_offset);
 int line_scan(int fd, uint64_t from, uint64_t to, line_fn *visit, void *context, struct error *err);
+int line_scan_ledger(struct store *store, uint64_t from, line_fn *visit, void *context,
+                     struct error *err);
 
 /* Fills in an entry. The caller releases `json`. */
 struct ledger_entry line_parse(struct span line, uint64_t offset);
