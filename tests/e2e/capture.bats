@@ -127,7 +127,7 @@ EOF
     record -- sh -c 'for i in 1 2 3 4; do python3 job.py $i & done; wait' | sort >../written
     same "$(sort -u ../written | wc -l)" 1000
     same "$(events .sha256 --kind process.exec --path '*/script?' | sort)" "$(cat ../written)"
-    same "$(events 'select(.kept == 1) | .sha256' --kind file.write --path '*/script?' | sort)" \
+    same "$(events 'select(.kept == "tape") | .sha256' --kind file.write --path '*/script?' | sort)" \
         "$(cat ../written)"
     # verify hashes every stored byte again.
     sandtape verify last

@@ -46,7 +46,7 @@ use_program() {
 # same ACTUAL EXPECTED
 same() {
     [[ $1 == "$2" ]] && return
-    diff -u --label expected --label actual <(printf '%s\n' "$2") <(printf '%s\n' "$1") | head -60
+    diff -u --label expected --label actual <(printf '%s\n' "$2") <(printf '%s\n' "$1") | head -20
     return 1
 }
 

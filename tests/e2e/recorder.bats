@@ -112,9 +112,9 @@ os.chdir("real"); os.mkdir("a")
 fd = os.open("deep", os.O_RDONLY); os.mkdir("b", dir_fd=fd); os.mkdir(f"/proc/self/fd/{fd}/c")
 os.chdir(".."); os.mkdir("old/d"); os.mkdir("old/../e")
 os.symlink("real/a", "new"); os.mkdir("new/f"); os.unlink("new")
-os.rename("real", "moved"); os.mkdir("g", dir_fd=fd)'
+fd = os.open("real/a", os.O_RDONLY); os.rename("real/a", "moved"); os.mkdir("g", dir_fd=fd)'
     same "$(changes | sed -n 's/^dir.create \(.*\) ok/\1/p' | xargs)" \
-        "real/a real/deep/b real/deep/c real/deep/d real/e real/a/f moved/deep/g"
+        "real/a real/deep/b real/deep/c real/deep/d real/e real/a/f moved/g"
     no_gaps
 }
 
