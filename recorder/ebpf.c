@@ -10,6 +10,7 @@
 #include "recorder/brake.h"
 #include "recorder/ebpf_object.h"
 #include "recorder/gate.h"
+#include "recorder/keeper.h"
 #include "recorder/sensor.h"
 
 struct ebpf {
@@ -21,6 +22,7 @@ struct ebpf {
     struct ring ring;
     struct gate gate;
     struct brake brake;
+    bool attached;
     uint64_t lost, misses;
     struct buf paths[WIRE_TEXTS];
 };
@@ -179,16 +181,19 @@ static void stop(struct sensor *sensor)
         decoder_lost(s->feed->decoder, "the kernel skipped the sensor, perhaps for this job",
                      misses);
     feed_unlock(s->feed);
-    gate_close(&s->gate);
+    gate_lift(&s->gate);
 }
 
 static void release(struct sensor *sensor)
 {
     struct ebpf *s = (struct ebpf *)sensor;
 
-    gate_close(&s->gate);
     for (size_t i = 0; i < EBPF_HOOKS; i++)
         fd_drop(&s->hook_links[i]);
+    gate_lift(&s->gate);
+    if (s->attached)
+        keeper_give(&s->object, &s->gate.fd);
+    fd_drop(&s->gate.fd);
     for (size_t i = 0; i < WIRE_TEXTS; i++)
         buf_free(&s->paths[i]);
     fd_drop(&sensor->ready_fd);
@@ -212,8 +217,11 @@ int ebpf_open(struct sensor **out, struct error *err)
     memset(&s->object, 0xff, sizeof(s->object));
     if (rc < 0)
         error_remedy(err, "It needs root: run with sudo, or use --sensor ptrace.");
-    else
+    else if (!keeper_take(&s->object))
         rc = ebpf_object_load(&s->object, err);
+    if (rc == 0)
+        rc = ebpf_object_attach(&s->object, err);
+    s->attached = rc == 0;
     if (rc < 0)
         release(&s->sensor);
     else

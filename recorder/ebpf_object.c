@@ -13,8 +13,16 @@ static const unsigned char image[] __attribute__((aligned(8))) = {
 };
 
 /* The last of them also runs in interrupts, for sockets of the whole host. */
-static const char *const tracepoints[EBPF_TRACEPOINTS] = {
-    "on_return", "on_fork", "on_exec", "on_exit", "on_signal", "on_socket_state",
+static const struct {
+    const char *name;
+    const char *raw_tracepoint; /* NULL where the program itself says what it attaches to */
+} tracepoints[EBPF_TRACEPOINTS] = {
+    { "on_return", NULL },
+    { "on_fork", "sched_process_fork" },
+    { "on_exec", "sched_process_exec" },
+    { "on_exit", "sched_process_exit" },
+    { "on_signal", "signal_deliver" },
+    { "on_socket_state", "inet_sock_set_state" },
 };
 
 static const struct {
@@ -34,23 +42,34 @@ static int keep(int fd)
     return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-static int attach(struct bpf_object *object, struct ebpf_object *out, struct error *err)
+static int keep_program(struct bpf_object *object, const char *name)
+{
+    return keep(bpf_program__fd(bpf_object__find_program_by_name(object, name)));
+}
+
+static void keep_all(struct bpf_object *object, struct ebpf_object *out)
 {
     out->records = keep(bpf_object__find_map_fd_by_name(object, "records"));
     out->alarms = keep(bpf_object__find_map_fd_by_name(object, "alarms"));
     out->state = keep(bpf_object__find_map_fd_by_name(object, ".bss"));
     for (size_t i = 0; i < EBPF_HOOKS; i++)
-        out->hooks[i] =
-            keep(bpf_program__fd(bpf_object__find_program_by_name(object, hooks[i].name)));
-    for (size_t i = 0; i < EBPF_TRACEPOINTS; i++) {
-        struct bpf_program *program = bpf_object__find_program_by_name(object, tracepoints[i]);
-        bool raw = bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT;
-        const char *name = strchr(bpf_program__section_name(program), '/') + 1;
+        out->hooks[i] = keep_program(object, hooks[i].name);
+    for (size_t i = 0; i < EBPF_TRACEPOINTS; i++)
+        out->tracepoints[i] = keep_program(object, tracepoints[i].name);
+}
 
-        out->tracepoints[i] = keep(bpf_program__fd(program));
-        out->links[i] = bpf_raw_tracepoint_open(raw ? name : NULL, out->tracepoints[i]);
-        if (out->links[i] < 0)
-            return error_set(err, errno, "attach to the tracepoint %s", name);
+struct span ebpf_object_image(void)
+{
+    return span_from(image, sizeof(image));
+}
+
+int ebpf_object_attach(struct ebpf_object *o, struct error *err)
+{
+    for (size_t i = 0; i < EBPF_TRACEPOINTS; i++) {
+        if (o->links[i] < 0)
+            o->links[i] = bpf_raw_tracepoint_open(tracepoints[i].raw_tracepoint, o->tracepoints[i]);
+        if (o->links[i] < 0)
+            return error_set(err, errno, "attach %s to its tracepoint", tracepoints[i].name);
     }
     return 0;
 }
@@ -66,9 +85,10 @@ int ebpf_object_load(struct ebpf_object *out, struct error *err)
     struct bpf_object *object = bpf_object__open_mem(image, sizeof(image), &options);
     int rc = object ? bpf_object__load(object) : -errno;
 
-    rc = rc < 0 ? error_set(err, rc, "load its programs") : attach(object, out, err);
-    if (rc < 0) {
-        ebpf_object_close(out);
+    if (rc == 0) {
+        keep_all(object, out);
+    } else {
+        rc = error_set(err, rc, "load its programs");
         error_remedy(err, "It needs Linux 5.17 or later with BTF, and leave to load BPF programs; "
                           "SANDTAPE_BPF_LOG=1 shows more. Or use --sensor ptrace.");
     }

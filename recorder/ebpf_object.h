@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/span.h"
 
 enum {
     EBPF_TRACEPOINTS = 6,
@@ -22,7 +23,11 @@ enum {
     EBPF_OBJECT_FDS = sizeof(struct ebpf_object) / sizeof(int)
 };
 
+struct span ebpf_object_image(void);
+
+/* Loading leaves the links out; attaching adds those that are missing. */
 int ebpf_object_load(struct ebpf_object *out, struct error *err);
+int ebpf_object_attach(struct ebpf_object *o, struct error *err);
 void ebpf_object_close(struct ebpf_object *o);
 
 /* The hooks last as long as the descriptors put in `links`, or the cgroup. */

@@ -62,10 +62,11 @@ int gate_guard(struct gate *g, const struct recorder_target *target, struct erro
     return 0;
 }
 
-void gate_close(struct gate *g)
+void gate_lift(struct gate *g)
 {
     map_clear(&g->loans, loan_free);
-    fd_drop(&g->fd);
+    if (g->fd >= 0)
+        fanotify_mark(g->fd, FAN_MARK_FLUSH | FAN_MARK_FILESYSTEM, 0, AT_FDCWD, NULL);
 }
 
 void gate_lend(struct gate *g, pid_t tid, int fd, bool readable)

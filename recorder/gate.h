@@ -16,7 +16,8 @@ struct gate {
 
 int gate_open(struct gate *g, struct error *err);
 int gate_guard(struct gate *g, const struct recorder_target *target, struct error *err);
-void gate_close(struct gate *g); /* lets waiting opens go on */
+/* Holds no further opens. Closing `fd` is left to the caller, since that takes milliseconds. */
+void gate_lift(struct gate *g);
 
 /* Decodes the ring up to a position. */
 typedef void gate_drain_fn(void *context, uint64_t end);

@@ -34,12 +34,20 @@ const struct recorder_place *jobfs_place(const struct jobfs *v, struct span path
             path_within(path, span_of(place->path), rest))
             best = place;
     }
+    const struct strlist *others = v->target->read_only;
+
+    for (size_t i = 0; best && others && i < others->count; i++)
+        if (strlen(others->items[i]) > strlen(best->path) &&
+            path_within(path, span_of(others->items[i]), NULL))
+            return NULL;
     return best;
 }
 
 bool jobfs_is_virtual(const struct jobfs *v, struct span path)
 {
     if (!span_starts(path, "/proc/") && !span_starts(path, "/sys/") && !span_starts(path, "/dev/"))
+        return false;
+    if (span_starts(path, "/dev/shm/"))
         return false;
     const struct recorder_place *place = jobfs_place(v, path, NULL);
 

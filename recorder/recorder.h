@@ -46,6 +46,7 @@ struct recorder_target {
     gid_t gid;
     const struct recorder_place *places;
     size_t place_count;
+    const struct strlist *read_only; /* other mount points, which may lie in a place; or NULL */
     /* The errno that answers a call which the filter refused. */
     int (*denial_errno)(const struct seccomp_data *call);
     /*

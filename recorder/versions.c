@@ -398,6 +398,8 @@ void versions_resized(struct decoder *d, struct open_file *f, bool emptied)
     f->amended &= !emptied;
     if (f->infer && fstat(f->fd, &st) == 0)
         f->credited = stamp_of(&st);
+    if (f->closed)
+        save(d, f, true);
 }
 
 void versions_retimed(struct open_file *f, const struct process *p)

@@ -42,6 +42,7 @@ int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct
     }
     s->target.uid = s->id.host_uid;
     s->target.gid = s->id.host_gid;
+    s->target.read_only = &s->read_only;
     for (size_t i = 1; i < s->view.mount_count; i++)
         if (!view_is_place(&s->view.mounts[i]))
             strlist_add(&s->read_only, s->view.mounts[i].path);

@@ -14,7 +14,7 @@ KINDS = {"unlink": "delete", "rmdir": "delete", "mkdir": "mkdir", "rename": "ren
 
 
 def unhex(text):
-    return bytes.fromhex(text.replace("\\x", "")).decode()
+    return bytes.fromhex(text.replace("\\x", "")).decode(errors="replace")
 
 
 def objects(arguments, cwd):
