@@ -41,6 +41,7 @@ enum call_op {
     /* Too frequent to stop on: only the eBPF sensor looks at these. */
     OP_WRITE,
     OP_CLOSE,
+    OP_WAIT,
 };
 
 /* A record has eight arguments: the call's six, and two constants that the table can name. */
@@ -136,7 +137,9 @@ struct call {
     X(splice,            WRITE,     2,   NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
     X(copy_file_range,   WRITE,     2,   NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
     X(close,             CLOSE,     NO,  NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
-    X(close_range,       CLOSE,     NO,  NO,  NO,  NO,   NO,   NO,   NO,  0,   0)
+    X(close_range,       CLOSE,     NO,  NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
+    X(wait4,             WAIT,      NO,  NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
+    X(waitid,            WAIT,      NO,  NO,  NO,  NO,   NO,   NO,   NO,  0,   0)
 /* clang-format on */
 
 /* Initialises a `struct call [CALL_LIMIT]`. */

@@ -11,7 +11,7 @@ SEC("raw_tp/sched_process_fork") int on_fork(struct bpf_raw_tracepoint_args *ctx
 
     if (!in_job())
         return 0;
-    sweep_closed();
+    sweep_closed(0);
     stamp(&record, WIRE_FORK);
     if (BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid))
         record.args[0] = number_of(child, 0);
@@ -75,7 +75,7 @@ SEC("raw_tp/sched_process_exec") int on_exec(struct bpf_raw_tracepoint_args *ctx
     __u64 size = BPF_CORE_READ(task, mm, arg_end) - start;
     const char *asked = BPF_CORE_READ(program, filename);
 
-    sweep_closed();
+    sweep_closed(0);
     send_pieces(DRAFT_EXEC, start, size);
     draft_start(DRAFT_EXEC, WIRE_EXEC);
     d->record.args[0] = size;
@@ -117,7 +117,7 @@ SEC("raw_tp/sched_process_exit") int on_exit(void *ctx)
     (void)ctx;
     if (!in_job())
         return 0;
-    sweep_closed();
+    sweep_closed(0);
     stamp(&record, WIRE_EXIT);
     record.result =
         task->signal->flags & SIGNAL_GROUP_EXIT ? task->signal->group_exit_code : task->exit_code;
@@ -152,7 +152,7 @@ SEC("raw_tp/signal_deliver") int on_signal(struct bpf_raw_tracepoint_args *ctx)
 
     if (!d)
         return 0;
-    sweep_closed();
+    sweep_closed(0);
     send_pieces(DRAFT_CRASH, stack, WIRE_STACK_PAGES * WIRE_PAGE);
     draft_start(DRAFT_CRASH, WIRE_CRASH);
     bpf_probe_read_kernel(&info, sizeof(info), (void *)ctx->args[1]);

@@ -115,9 +115,9 @@ SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
         record_module((int)args[4], result, args[1], args[5]);
     if (op == OP_MMAP && !call_matters(call, args))
         return 0;
-    sweep_closed();
+    sweep_closed(op == OP_CLOSE || op == OP_DUP ? WIRE_BY_CALL : 0);
 
-    struct draft *d = op == OP_CLOSE ? NULL : draft_of(DRAFT_CALL);
+    struct draft *d = op >= OP_CLOSE ? NULL : draft_of(DRAFT_CALL);
 
     if (!d)
         return 0;

@@ -55,7 +55,8 @@ enum wire_flag {
     WIRE_PENDING = 1 << 5,  /* a WIRE_SETTLED will come for this connect */
     WIRE_RELATIVE = 1 << 6, /* NAME is below BASE although it starts with a slash */
     WIRE_RELATIVE2 = 1 << 7,
-    WIRE_NATIVE = 1 << 8, /* the program that was asked for is known to need no interpreter */
+    WIRE_NATIVE = 1 << 8,  /* the program that was asked for is known to need no interpreter */
+    WIRE_BY_CALL = 1 << 9, /* the file was closed by a call, and not by an exit */
 };
 
 /* The file behind TEXT_BASE, or the program of an exec. */

@@ -24,13 +24,14 @@ static long sweep_slot(__u32 index, struct wire_record *record)
     return 0;
 }
 
-__noinline int sweep_closed(void)
+__noinline int sweep_closed(__u16 flags)
 {
     if (!state.writing_count)
         return 0;
     /* Timed before the look, so that the recorder can tell if an open overtook it. */
     struct wire_record record = { .time_ns = bpf_ktime_get_ns(), .type = WIRE_CLOSED };
 
+    record.flags = flags;
     bpf_loop(state.writing_limit, sweep_slot, &record, 0);
     return 0;
 }

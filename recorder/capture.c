@@ -168,8 +168,17 @@ void capture_before_change(struct decoder *d, struct span path)
         return;
     struct event e = decode_event(d, EV_FILE_ORIGINAL, path);
 
-    if (capture_original(d, path, &e, &original))
-        decode_emit(d, &e);
+    if (!capture_original(d, path, &e, &original))
+        return;
+    if (S_ISREG(original.st.st_mode) && original.st.st_nlink > 1)
+        event_set_int(&e, FIELD_INODE, (int64_t)original.st.st_ino);
+    decode_emit(d, &e);
+}
+
+void capture_join_links(struct decoder *d, struct span path)
+{
+    if (jobfs_place(&d->jobfs, path, NULL) && jobfs_lookup(&d->jobfs, path).has_other_names)
+        capture_before_change(d, path);
 }
 
 static int by_name_descending(const void *a, const void *b)

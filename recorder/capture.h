@@ -32,5 +32,7 @@ void original_free(struct original *o);
 
 /* Emits file.original for a path that is about to change, unless the tape has it already. */
 void capture_before_change(struct decoder *d, struct span path);
+/* The same for an original with hard links: the job may have changed it by another name. */
+void capture_join_links(struct decoder *d, struct span path);
 /* The same for the path and all below it, which a rename is about to move. */
 void capture_before_move(struct decoder *d, struct span path);

@@ -57,6 +57,7 @@ static void take_close(struct decoder *d, struct open_file *f, const struct proc
 {
     if (stopped && open_file_is_held_by(f, stopped))
         open_file_credit(f, stopped->actor);
+    process_flush_exit(d);
     f->opens -= f->opens > 0;
     /* inotify merges closes that follow each other, so the count alone may never reach zero. */
     open_file_closed(d, f, f->opens == 0 || has_no_writer(f));

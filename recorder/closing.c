@@ -136,10 +136,14 @@ static void mark_visited(struct check *c, uint64_t id)
 static void check_name(struct check *c, struct found *f)
 {
     struct decoder *d = c->d;
-    const struct tree_node *node = tree_find(d->tree, f->path);
     bool explained;
 
     look(f);
+    if (S_ISREG(f->st.st_mode) && tree_is_untouched(d->tree, f->path) && !is_as_it_was(d, f))
+        capture_join_links(d, f->path);
+
+    const struct tree_node *node = tree_find(d->tree, f->path);
+
     if (tree_is_untouched(d->tree, f->path))
         explained = is_as_it_was(d, f);
     else if (!node || (node->mode & S_IFMT) != (f->st.st_mode & S_IFMT))

@@ -85,6 +85,9 @@ void decode_use(struct decoder *d, struct event *e, struct record *r)
 {
     struct span path = event_bytes(e, FIELD_PATH);
     bool unlinked = r && (r->head.flags & WIRE_UNLINKED);
+
+    if (!unlinked)
+        capture_join_links(d, path);
     struct open_file *f = unlinked ? versions_find(d, r) : versions_find_path(d, path);
 
     if (!f && !r && span_starts(path, "/memfd:"))

@@ -172,7 +172,7 @@ void decoder_take(struct decoder *d, struct record *r)
         INIT_PID = 1
     };
 
-    if (r->head.type != WIRE_CLOSED)
+    if (r->head.type != WIRE_CLOSED || (r->head.flags & WIRE_BY_CALL))
         process_flush_exit(d);
     struct process *p = act_as(d, r->head.pid, (int64_t)r->head.time_ns);
 

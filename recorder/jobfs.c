@@ -15,6 +15,7 @@ enum {
 
 struct looked_up {
     uint32_t mode;
+    bool has_other_names;
     char target[];
 };
 
@@ -94,6 +95,7 @@ static struct looked_up *read_original(const struct jobfs *v, struct span path)
     struct looked_up *original = mem_alloc(sizeof(*original) + (size_t)len + 1);
 
     original->mode = st.st_mode;
+    original->has_other_names = S_ISREG(st.st_mode) && st.st_nlink > 1;
     memcpy(original->target, target, (size_t)len);
     return original;
 }
@@ -103,7 +105,7 @@ struct jobfs_entry jobfs_lookup(struct jobfs *v, struct span path)
     const struct tree_node *node = tree_find(v->tree, path);
 
     if (node)
-        return (struct jobfs_entry){ node->mode, node->target };
+        return (struct jobfs_entry){ node->mode, node->target, false };
     /* What the links of /proc say depends on who asks, and when. */
     if (span_starts(path, "/proc/") || !tree_is_untouched(v->tree, path))
         return (struct jobfs_entry){ 0 };
@@ -115,7 +117,7 @@ struct jobfs_entry jobfs_lookup(struct jobfs *v, struct span path)
         original = read_original(v, path);
         map_put(&v->originals, path, original);
     }
-    return (struct jobfs_entry){ original->mode, original->target };
+    return (struct jobfs_entry){ original->mode, original->target, original->has_other_names };
 }
 
 static bool is_root_link(struct span path)

@@ -17,8 +17,9 @@ struct jobfs {
 
 /* What a name is. */
 struct jobfs_entry {
-    uint32_t mode;      /* 0 when there is no such name */
-    const char *target; /* of a link; valid until the next call */
+    uint32_t mode;        /* 0 when there is no such name */
+    const char *target;   /* of a link; valid until the next call */
+    bool has_other_names; /* of a regular file that no event has mentioned */
 };
 
 void jobfs_free(struct jobfs *v);

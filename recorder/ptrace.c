@@ -153,11 +153,13 @@ static void handle_stop(struct tracer *t, struct thread *thread, int status)
 static void handle(struct tracer *t, pid_t tid, int status)
 {
     struct decoder *d = t->feed->decoder;
-    struct thread *thread = adopt(t, tid, NULL);
+    struct thread *thread = map_get(&t->threads, MAP_KEY(tid));
 
     /* A close must be on the tape before whatever its process does next. */
     if (decoder_has_unsaved(d))
         decoder_take_closes(d, thread ? thread->id.job_pid : 0);
+    if (!thread)
+        thread = adopt(t, tid, NULL);
     if (thread && WIFSTOPPED(status)) {
         handle_stop(t, thread, status);
     } else if (thread) {

@@ -493,8 +493,10 @@ void versions_before_call(struct decoder *d, struct record *r)
     const struct process *p = map_get(&d->processes, MAP_KEY(r->head.pid));
     bool named = !f && decode_object(d, r);
 
-    if (named)
+    if (named) {
+        capture_join_links(d, buf_span(&d->path));
         f = versions_find_path(d, buf_span(&d->path));
+    }
     if (f && destroys_content(r, f)) {
         if (open_file_is_held_by(f, p))
             open_file_credit(f, p->actor);

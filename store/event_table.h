@@ -19,7 +19,7 @@
     X(15, FILE_LINK, "file.link")       /* path (existing) to (new name) unlinked */ \
     X(16, FILE_SYMLINK, "file.symlink") /* path (the link) to (its text) */ \
     X(17, FILE_ATTR, "file.attr")       /* path, and mode|uid gid|mtime_ns|xattr|size */ \
-    X(18, FILE_ORIGINAL, "file.original")     /* path mode mtime_ns, and CONTENT or to */ \
+    X(18, FILE_ORIGINAL, "file.original")     /* path mode mtime_ns inode, and CONTENT or to */ \
     X(19, DIR_CREATE, "dir.create")           /* path mode */ \
     X(20, DIR_DELETE, "dir.delete")           /* path */ \
     X(30, NET_DNS, "net.dns")                 /* host type address verdict rule reason */ \
@@ -111,4 +111,5 @@
     X(62, REASON, "reason", TEXT) \
     X(63, COUNT, "count", INT) \
     X(64, REDACTED, "redacted", BOOL) /* a declared secret was replaced in it or its content */ \
-    X(65, AMENDED, "amended", BOOL)   /* this version was built on the one before */
+    X(65, AMENDED, "amended", BOOL)   /* this version was built on the one before */ \
+    X(66, INODE, "inode", INT)        /* the same for all hard links of one original */

@@ -46,14 +46,19 @@ static struct inode *unbind_name(struct entry *entry)
     return inode;
 }
 
+static void inode_free(void *inode)
+{
+    free(((struct inode *)inode)->node.target);
+    free(inode);
+}
+
 static void drop_name(struct tree *t, struct entry *entry)
 {
     struct inode *inode = unbind_name(entry);
 
-    if (inode && inode->node.links == 0) {
+    if (inode && inode->node.links == 0 && !inode->linked) {
         t->inodes[inode->node.id - 1] = NULL;
-        free(inode->node.target);
-        free(inode);
+        inode_free(inode);
     }
 }
 
@@ -118,6 +123,7 @@ void tree_free(struct tree *t)
         return;
     clear_entry(t, t->now);
     clear_entry(t, t->before);
+    map_clear(&t->linked, inode_free);
     free(t->now);
     free(t->before);
     free(t->inodes);
@@ -243,7 +249,18 @@ static void apply_original(struct tree *t, const struct event *e, struct span pa
     struct entry *now = reach(t, path);
     struct entry *folder = tree_entry_at(t->before, path_parent(path));
 
-    describe_original(t, now, e);
+    int64_t number = event_int(e, FIELD_INODE);
+    bool has_links = number && S_ISREG(mode_of(e, S_IFREG, 0644)) && !now->inode;
+    struct inode *shared = has_links ? map_get(&t->linked, MAP_KEY(number)) : NULL;
+
+    if (shared)
+        bind_name(now, shared);
+    else
+        describe_original(t, now, e);
+    if (has_links && now->inode) {
+        now->inode->linked = true;
+        map_put(&t->linked, MAP_KEY(number), now->inode);
+    }
     if (folder)
         describe_original(t, child_of(folder, path_name(path)), e);
 }

@@ -7,6 +7,7 @@
 struct inode {
     struct tree_node node;
     bool listed;         /* a folder whose entries are all known */
+    bool linked;         /* an original with further names, which may yet turn up */
     struct entry *names; /* linked by next_name */
 };
 
@@ -24,6 +25,7 @@ struct tree {
     struct entry *before;
     struct inode **inodes; /* by id - 1; NULL once it has no name */
     size_t inode_count;
+    struct map linked; /* FIELD_INODE -> struct inode */
 };
 
 /* The entry at `path` below `root`, or NULL. */

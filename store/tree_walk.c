@@ -19,7 +19,9 @@ const struct tree_node *tree_find_original(const struct tree *t, struct span pat
 
 static const struct inode *inode_by_id(const struct tree *t, uint64_t id)
 {
-    return id >= 1 && id <= t->inode_count ? t->inodes[id - 1] : NULL;
+    const struct inode *inode = id >= 1 && id <= t->inode_count ? t->inodes[id - 1] : NULL;
+
+    return inode && inode->names ? inode : NULL;
 }
 
 const struct tree_node *tree_find_id(const struct tree *t, uint64_t id)

@@ -31,6 +31,23 @@ writer() {
     same "$(events '[.path, .sha256]' --kind file.original)" "[\"$WORK/f\",\"$(hash_of 'before\n')\"]"
 }
 
+@test "hard links from before the run are one file" {
+    echo old >a
+    ln a b
+    ln a c
+    record -- sh -c 'echo new >>a; rm a; cat b' >/dev/null
+    has_versions '*' 'old\nnew\n'
+    same "$(events .sha256 --kind file.read --path '*/b')" "$(hash_of 'old\nnew\n')"
+}
+
+@test "a folder exposed with --read is read from the host" {
+    mkdir ../data
+    echo input >../data/f
+    record --read ../data -- cat ../data/f >/dev/null
+    same "$(events .sha256 --kind file.read --path '*/data/f')" "$(hash_of 'input\n')"
+    has_versions '*'
+}
+
 @test "files outside the workspace are kept too" {
     record -- sh -c 'for d in /tmp /var/tmp /dev/shm "$HOME"; do echo x >"$d/kept"; rm "$d/kept"; done'
     has_versions '*/kept' 'x\n' 'x\n' 'x\n' 'x\n'

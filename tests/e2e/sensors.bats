@@ -9,6 +9,7 @@ load recorder/jobs
 ORDERED='select(.kind | test("^(usage|io\\.)") | not)
     | del(.seq, .time, .mtime_ns, .cpu_us, .peak_memory_bytes, .read_bytes, .write_bytes)'
 UNORDERED=$ORDERED'| del(.pid, .ppid, .process, .parent, .pipe, .original, .writers)
+    | if (.kind | test("read|exec")) then del(.mode) else . end
     | if (.path // "" | test("/index(\\.lock)?$|\\.res$")) then del(.sha256, .size) else . end'
 
 # recording SENSOR FILTER

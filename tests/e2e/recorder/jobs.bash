@@ -24,6 +24,8 @@ job_git() {
     mkdir src
     echo one >src/a
     echo two >b
+    # git reads a file again if it is as new as the index.
+    touch -d 2020-01-01 src/a b
     JOB=(env GIT_CONFIG_GLOBAL=/dev/null 'GIT_AUTHOR_DATE=@1700000000 +0000' 'GIT_COMMITTER_DATE=@1700000000 +0000'
         sh -c 'git add -A && git commit -qm first && git mv b c && git commit -qm second && git log --oneline')
 }
