@@ -1,9 +1,12 @@
-/* Ed25519 keys and their files. */
+/*
+ * Ed25519 keys and their files, on libsodium: OpenSSL gives the same signatures, but takes several
+ * milliseconds of every run to start its providers. These calls need no sodium_init.
+ */
 #include "store/key.h"
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <openssl/evp.h>
+#include <sodium.h>
 #include <sys/random.h>
 
 #include "base/base64.h"
@@ -15,14 +18,11 @@ enum {
 };
 
 struct key {
-    EVP_PKEY *pair;
+    uint8_t secret[crypto_sign_ed25519_SECRETKEYBYTES];
     struct public_key public;
 };
 
-/*
- * RFC 8410 gives an Ed25519 key one encoding: a fixed prefix and its 32 bytes. Matching that spares
- * every run the start-up of OpenSSL's general decoders.
- */
+/* RFC 8410 gives an Ed25519 key one encoding: a fixed prefix and its 32 bytes. */
 struct pem_form {
     const char *label;
     struct span prefix;
@@ -77,16 +77,13 @@ static bool pem_read(const struct pem_form *form, const char *text, uint8_t *byt
     return true;
 }
 
-static int key_from_seed(const uint8_t *seed, struct key **out, struct error *err)
+static struct key *key_from_seed(uint8_t *seed)
 {
-    AUTO(key_drop) struct key *k = mem_alloc(sizeof(*k));
-    size_t len = KEY_BYTES;
+    struct key *k = mem_alloc(sizeof(*k));
 
-    k->pair = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, seed, KEY_BYTES);
-    if (!k->pair || EVP_PKEY_get_raw_public_key(k->pair, k->public.bytes, &len) != 1)
-        return error_fail(err, ENOTSUP, "this system's OpenSSL offers no Ed25519");
-    *out = TAKE(k);
-    return 0;
+    crypto_sign_ed25519_seed_keypair(k->public.bytes, k->secret, seed);
+    explicit_bzero(seed, KEY_BYTES);
+    return k;
 }
 
 static int load(struct store *store, struct key **out, struct error *err)
@@ -104,9 +101,8 @@ static int load(struct store *store, struct key **out, struct error *err)
         error_remedy(err, "Restore it from a backup, or move it away to have a new one made.");
         return -EBADMSG;
     }
-    rc = key_from_seed(seed, out, err);
-    explicit_bzero(seed, sizeof(seed));
-    return rc;
+    *out = key_from_seed(seed);
+    return 0;
 }
 
 static int create(struct store *store, bool replace, struct key **out, struct error *err)
@@ -117,12 +113,12 @@ static int create(struct store *store, bool replace, struct key **out, struct er
 
     if (getrandom(seed, sizeof(seed), 0) != sizeof(seed))
         return error_set(err, errno, "make a signing key");
-    int rc = key_from_seed(seed, &k, err);
-
     buf_reserve(&text, 256);
     pem_write(&private_form, seed, &text);
-    explicit_bzero(seed, sizeof(seed));
-    if (rc < 0 || (rc = store_put_file(store, "key.pem", buf_span(&text), replace, err)) < 0)
+    k = key_from_seed(seed);
+    int rc = store_put_file(store, "key.pem", buf_span(&text), replace, err);
+
+    if (rc < 0)
         return rc;
     buf_clear(&text);
     public_key_pem(&k->public, &text);
@@ -149,7 +145,7 @@ int key_replace(struct store *store, struct key **out, struct error *err)
 void key_free(struct key *k)
 {
     if (k)
-        EVP_PKEY_free(k->pair);
+        explicit_bzero(k, sizeof(*k));
     free(k);
 }
 
@@ -158,31 +154,21 @@ const struct public_key *key_public(const struct key *k)
     return &k->public;
 }
 
-DEFINE_DROP(digest_drop, EVP_MD_CTX *, EVP_MD_CTX_free)
-DEFINE_DROP(pair_drop, EVP_PKEY *, EVP_PKEY_free)
-
 int key_sign(const struct key *k, struct span message, uint8_t signature[SIGNATURE_BYTES],
              struct error *err)
 {
-    AUTO(digest_drop) EVP_MD_CTX *context = EVP_MD_CTX_new();
-    size_t len = SIGNATURE_BYTES;
-
-    if (!context || EVP_DigestSignInit(context, NULL, NULL, NULL, k->pair) != 1 ||
-        EVP_DigestSign(context, signature, &len, (const uint8_t *)message.data, message.len) != 1)
-        return error_fail(err, EIO, "OpenSSL could not make an Ed25519 signature");
+    if (crypto_sign_ed25519_detached(signature, NULL, (const uint8_t *)message.data, message.len,
+                                     k->secret) != 0)
+        return error_fail(err, EIO, "could not make an Ed25519 signature");
     return 0;
 }
 
 bool key_verify(const struct public_key *key, struct span message, struct span signature)
 {
-    AUTO(pair_drop)
-    EVP_PKEY *pair = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, key->bytes, KEY_BYTES);
-    AUTO(digest_drop) EVP_MD_CTX *context = EVP_MD_CTX_new();
-
-    return pair && context && signature.len == SIGNATURE_BYTES &&
-           EVP_DigestVerifyInit(context, NULL, NULL, NULL, pair) == 1 &&
-           EVP_DigestVerify(context, (const uint8_t *)signature.data, signature.len,
-                            (const uint8_t *)message.data, message.len) == 1;
+    return signature.len == SIGNATURE_BYTES &&
+           crypto_sign_ed25519_verify_detached((const uint8_t *)signature.data,
+                                               (const uint8_t *)(message.data ?: ""), message.len,
+                                               key->bytes) == 0;
 }
 
 int key_of_store(struct store *store, struct public_key *out, struct error *err)
