@@ -69,7 +69,7 @@ bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag)
         view_within(real, "/sys") ||
         (view_within(real, "/dev") && !view_within(real, "/dev/shm")) ||
         view_shows_host(&s->view, real) || view_adds(&s->view, real) ||
-        view_is_forbidden(&s->view, real))
+        view_is_covered_by(&s->view, real, RULE_FORBID))
         return false;
     /* The job has the folders that lead to its mounts. */
     for (size_t i = 0; i < s->view.mount_count; i++)

@@ -20,6 +20,7 @@
 #define ENTRY_BYTES 256 /* for its inode, so that empty files are not free */
 #define REST_FACTOR 50  /* times as long as the last measurement took */
 #define URGENT_REST_FACTOR 2
+#define MAX_BROKEN_WALKS 8
 
 struct disk_meter {
     const struct recorder_target *target;
@@ -28,7 +29,9 @@ struct disk_meter {
     uint64_t limit_bytes;
     uint64_t initial_bytes;
     uint64_t bytes;
-    uint64_t free_bytes; /* of the scratch file system, when last measured */
+    uint64_t whole_bytes; /* at the last walk that reached its end */
+    uint64_t free_bytes;  /* of the scratch file system, then */
+    unsigned broken_walks;
     int64_t measured_ns;
     int64_t cost_ns;
 };
@@ -137,7 +140,7 @@ uint64_t disk_meter_read(struct disk_meter *m, bool exact)
 {
     uint64_t free_now = free_bytes(m);
     uint64_t growth = m->free_bytes > free_now ? m->free_bytes - free_now : 0;
-    bool urgent = m->limit_bytes && m->bytes + growth > m->limit_bytes;
+    bool urgent = m->limit_bytes && m->whole_bytes + growth > m->limit_bytes;
     struct count c = { .meter = m };
     int64_t start_ns = clock_monotonic_ns();
     int64_t rest_ns = m->cost_ns * (urgent ? URGENT_REST_FACTOR : REST_FACTOR);
@@ -148,9 +151,17 @@ uint64_t disk_meter_read(struct disk_meter *m, bool exact)
     uint64_t bytes = c.bytes > m->initial_bytes ? c.bytes - m->initial_bytes : 0;
 
     map_clear(&c.seen, NULL);
-    /* A walk that the job cut short by moving a folder proves only that there is this much. */
-    m->bytes = whole ? bytes : MAX(bytes, m->bytes);
-    m->free_bytes = whole ? free_now : m->free_bytes;
+    /*
+     * A walk that the job cut short by moving a folder proves only that there is this much. A job
+     * that keeps doing so is charged with all that the disk has gained meanwhile.
+     */
+    m->broken_walks = whole ? 0 : m->broken_walks + 1;
+    if (whole) {
+        m->bytes = m->whole_bytes = bytes;
+        m->free_bytes = free_now;
+    } else {
+        m->bytes = MAX(bytes, m->whole_bytes + (m->broken_walks > MAX_BROKEN_WALKS ? growth : 0));
+    }
     m->measured_ns = clock_monotonic_ns();
     m->cost_ns = m->measured_ns - start_ns;
     return m->bytes;

@@ -283,6 +283,25 @@ static void hide_all_in_home_folder(struct view *v)
         closedir(folder);
 }
 
+/* A private system folder on the way to `path` is hidden, which leaves an open one in its place. */
+static void clear_the_way(struct view *v, const char *path)
+{
+    mode_t may_pass = v->id->for_root ? S_IXOTH : S_IXOTH | S_IXGRP;
+    struct stat st;
+
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        AUTO(mem_drop) char *folder = mem_dup(path, slash - path);
+
+        if (!view_is_covered_by(v, folder, RULE_SYSTEM))
+            continue;
+        if (view_is_covered_by(v, folder, RULE_WORKSPACE) ||
+            view_is_covered_by(v, folder, RULE_READ))
+            return;
+        if (stat(folder, &st) == 0 && st.st_uid != v->id->host_uid && !(st.st_mode & may_pass))
+            view_add_rule(v, RULE_HIDE, folder);
+    }
+}
+
 void hidden_add_rules(struct view *v, const struct store_owner *owner)
 {
     size_t exposing = v->rule_count;
@@ -292,6 +311,8 @@ void hidden_add_rules(struct view *v, const struct store_owner *owner)
 
         if (kind == RULE_WORKSPACE || kind == RULE_READ || kind == RULE_TOOLCHAIN)
             hide_credentials_in(v, v->rules[i].path);
+        if (v->id->privileged && (kind == RULE_WORKSPACE || kind == RULE_READ))
+            clear_the_way(v, v->rules[i].path);
     }
     for (size_t i = 0; i < v->homes.count; i++)
         hide_exactly(v, v->homes.items[i]);

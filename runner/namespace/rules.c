@@ -45,10 +45,10 @@ static int innermost_mount(const struct view *v, const char *path)
     return (int)i;
 }
 
-bool view_is_forbidden(const struct view *v, const char *path)
+bool view_is_covered_by(const struct view *v, const char *path, enum rule_kind kind)
 {
     for (size_t i = 0; i < v->rule_count; i++)
-        if (v->rules[i].kind == RULE_FORBID && view_within(path, v->rules[i].path))
+        if (v->rules[i].kind == kind && view_within(path, v->rules[i].path))
             return true;
     return false;
 }
@@ -219,7 +219,7 @@ static bool is_needless(const struct view *v, const struct view_rule *rule)
     switch (rule->kind) {
     case RULE_SYSTEM:
     case RULE_TOOLCHAIN:
-        return outer || view_is_forbidden(v, rule->path);
+        return outer || view_is_covered_by(v, rule->path, RULE_FORBID);
     case RULE_READ:
         for (const struct view_rule *r = rule; r < v->rules + v->rule_count; r++)
             if (r->kind == RULE_FORBID && strcmp(r->path, rule->path) == 0)

@@ -58,20 +58,12 @@ static bool is_too_wide(const struct view *v, const char *path)
            (view_within(path, "/dev") && !view_within(path, "/dev/shm"));
 }
 
-static bool is_covered_by(const struct view *v, const char *path, enum rule_kind kind)
-{
-    for (size_t i = 0; i < v->rule_count; i++)
-        if (v->rules[i].kind == kind && view_within(path, v->rules[i].path))
-            return true;
-    return false;
-}
-
 static void expose(struct view *v, const char *folder, const char *name)
 {
     AUTO(mem_drop) char *path = mem_printf("%s/%s", folder, name);
     AUTO(mem_drop) char *real = access(path, R_OK) == 0 ? view_follow(v, path) : NULL;
 
-    if (real && !is_too_wide(v, real) && !is_covered_by(v, real, RULE_TOOLCHAIN))
+    if (real && !is_too_wide(v, real) && !view_is_covered_by(v, real, RULE_TOOLCHAIN))
         view_add_rule(v, RULE_TOOLCHAIN, real);
 }
 
@@ -114,7 +106,7 @@ static void expose_link_targets(struct view *v, const char *folder, int depth)
         free(view_follow(v, link));
         if (span_is(path_name(span_of(parent)), "bin"))
             expose_programs(v, parent, depth + 1);
-        else if (!is_covered_by(v, real, RULE_SYSTEM))
+        else if (!view_is_covered_by(v, real, RULE_SYSTEM))
             expose(v, parent, strrchr(real, '/') + 1);
     }
     if (listing)
@@ -146,7 +138,7 @@ static void expose_interpreter(struct view *v, const char *folder)
     AUTO(mem_drop) char *real = realpath(link, NULL);
 
     if (!real || !span_starts(path_name(span_of(real)), "python") ||
-        view_within(real, v->workspace) || is_covered_by(v, real, RULE_SYSTEM))
+        view_within(real, v->workspace) || view_is_covered_by(v, real, RULE_SYSTEM))
         return;
     AUTO(mem_drop) char *programs = parent_of(real);
     AUTO(mem_drop) char *prefix = parent_of(programs);
@@ -160,8 +152,8 @@ static void expose_interpreter(struct view *v, const char *folder)
 
 static void expose_programs(struct view *v, const char *folder, int depth)
 {
-    if (depth > MAX_DEPTH || is_covered_by(v, folder, RULE_SYSTEM) ||
-        is_covered_by(v, folder, RULE_TOOLCHAIN))
+    if (depth > MAX_DEPTH || view_is_covered_by(v, folder, RULE_SYSTEM) ||
+        view_is_covered_by(v, folder, RULE_TOOLCHAIN))
         return;
     if (is_in_project(v, folder)) {
         expose_interpreter(v, folder);

@@ -79,7 +79,8 @@ void view_free(struct view *v);
 /* The innermost rule that holds for `path`, or NULL. */
 const struct view_rule *view_rule_for(const struct view *v, const char *path);
 bool view_shows_host(const struct view *v, const char *path);
-bool view_is_forbidden(const struct view *v, const char *path); /* by --hide, or as the store */
+/* Whether any rule of this kind, holding or not, lies at or above `path`. */
+bool view_is_covered_by(const struct view *v, const char *path, enum rule_kind kind);
 bool view_adds(const struct view *v, const char *path);
 
 static inline bool view_is_place(const struct view_mount *m)

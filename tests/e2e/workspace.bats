@@ -190,6 +190,24 @@ for _ in range(1200): os.mkdir(\"d\"); os.chdir(\"d\")"'
     same "$(xargs <<<"$output")" 'old new old'
 }
 
+@test "the workspace may lie in a private part of a system folder" {
+    needs_root "to mount one"
+    run -0 unshare --mount sh -ec "
+        mount -t tmpfs none /usr/src; cd /usr/src
+        mkdir -m 700 private private/work; echo secret >private/beside; echo old >private/work/file
+        $SANDTAPE run --quiet --workspace private/work -- sh -ec 'echo new >>file; cat \$PWD/file; ls ..'"
+    same "$(xargs <<<"$output")" 'old new work'
+}
+
+@test "a job runs inside another user namespace, unless it would be the host's root" {
+    if ((EUID == 0)); then
+        run -125 unshare --map-root-user "$SANDTAPE" run -- true
+        contains "$output" 'identity other than root'
+    else
+        same "$(unshare --map-root-user "$SANDTAPE" run --quiet -- id -u)" 1000
+    fi
+}
+
 @test "under sudo the job is the invoking user, who owns the store" {
     hand_to_user
     echo old >file && chown 4242:4242 file
