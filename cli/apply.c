@@ -105,7 +105,8 @@ static void print_outcome(const struct apply_plan *plan, bool dry)
                plan->outside == 1 ? "s" : "");
 }
 
-static int carry_out(const struct cli_args *args, struct apply *a, struct error *err)
+static int carry_out(const struct cli_args *args, struct apply *a, struct progress *progress,
+                     struct error *err)
 {
     const struct apply_plan *plan = apply_plan(a);
     bool json = cli_has(args, "json"), dry = cli_has(args, "dry-run");
@@ -119,8 +120,10 @@ static int carry_out(const struct cli_args *args, struct apply *a, struct error 
         print_preview(plan, dry);
     if (asks && !is_confirmed(plan))
         return error_fail(err, ECANCELED, "nothing was applied");
+    *progress = (struct progress){ .label = "Writing" };
     int rc = dry && !refused ? 0 : apply_commit(a, err);
 
+    progress_end(progress);
     if (json)
         print_object(plan, rc == 0 && !dry);
     else if (rc == 0)
@@ -132,7 +135,10 @@ static int run_apply(const struct cli_args *args, struct error *err)
 {
     AUTO(run_close) struct opened_run run = { 0 };
     AUTO(apply_drop) struct apply *a = NULL;
-    struct apply_options options = { .workspace = cli_value(args, "workspace"),
+    struct progress progress = { .label = "Checking" };
+    struct apply_options options = { .progress = progress_update,
+                                     .context = &progress,
+                                     .workspace = cli_value(args, "workspace"),
                                      .force = cli_has(args, "force"),
                                      .incomplete = cli_has(args, "incomplete") };
     int rc = run_open(args->words[0], &run, err);
@@ -141,8 +147,9 @@ static int run_apply(const struct cli_args *args, struct error *err)
         return rc;
     files_selection(args, run.tape, &options.selection);
     rc = apply_prepare(run.store, run.tape, &options, &a, err);
+    progress_end(&progress);
     selection_free(&options.selection);
-    return rc < 0 ? rc : carry_out(args, a, err);
+    return rc < 0 ? rc : carry_out(args, a, &progress, err);
 }
 
 static const struct cli_option options[] = {

@@ -87,7 +87,10 @@ static int run_checkout(const struct cli_args *args, struct error *err)
 {
     AUTO(run_close) struct opened_run run = { 0 };
     AUTO(checkout_report_free) struct checkout_report report = { 0 };
-    struct checkout_options options = { .seq = STATE_END };
+    AUTO(progress_end) struct progress progress = { .label = "Files written" };
+    struct checkout_options options = { .seq = STATE_END,
+                                        .progress = progress_update,
+                                        .context = &progress };
     int rc = run_open(args->words[0], &run, err);
 
     if (rc < 0 || (rc = files_seq(args, "at", run.tape, &options.seq, err)) < 0)
@@ -100,6 +103,7 @@ static int run_checkout(const struct cli_args *args, struct error *err)
     if ((rc = choose_fill(args, &run, &options, err)) < 0 ||
         (rc = checkout_write(run.tape, args->words[1], &options, &report, err)) < 0)
         return rc;
+    progress_end(&progress);
     if (cli_has(args, "json"))
         print_object(args->words[1], MIN(options.seq, tape_event_count(run.tape)), &report);
     else

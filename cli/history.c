@@ -134,6 +134,22 @@ static void print_table(struct tape *t, const char *path, const struct history *
     }
 }
 
+/* The tape has paths with the links among their folders resolved. */
+static int load(struct tape *t, char **path, struct history *h, struct error *err)
+{
+    AUTO(tree_drop) struct tree *tree = NULL;
+    AUTO(buf_free) struct buf real = { 0 };
+    int rc = history_load(t, span_of(*path), h, err);
+
+    if (rc < 0 || h->count || (rc = state_at(t, STATE_END, &tree, err)) < 0 ||
+        (rc = state_follow(tree, span_of(*path), &real, err)) < 0 || strcmp(real.data, *path) == 0)
+        return rc;
+    history_free(h);
+    free(*path);
+    *path = buf_take(&real);
+    return history_load(t, span_of(*path), h, err);
+}
+
 static int run_history(const struct cli_args *args, struct error *err)
 {
     AUTO(run_close) struct opened_run run = { 0 };
@@ -144,7 +160,7 @@ static int run_history(const struct cli_args *args, struct error *err)
         return rc;
     AUTO(mem_drop) char *path = state_absolute(run.tape, args->words[1]);
 
-    if ((rc = history_load(run.tape, span_of(path), &h, err)) < 0)
+    if ((rc = load(run.tape, &path, &h, err)) < 0)
         return rc;
     if (h.count == 0)
         return files_unknown_path(run.tape, path, err);

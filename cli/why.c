@@ -56,8 +56,10 @@ static void print_object(const struct lineage *l)
 static void print_tree(const struct tape *t, const struct lineage *l)
 {
     static const enum color colors[] = {
-        [LINEAGE_FILE] = COLOR_CYAN,       [LINEAGE_PROCESS] = COLOR_BOLD,
-        [LINEAGE_NETWORK] = COLOR_MAGENTA, [LINEAGE_STDIN] = COLOR_MAGENTA,
+        [LINEAGE_FILE] = COLOR_CYAN,
+        [LINEAGE_PROCESS] = COLOR_BOLD,
+        [LINEAGE_NETWORK] = COLOR_MAGENTA,
+        [LINEAGE_STDIN] = COLOR_MAGENTA,
     };
     AUTO(lineage_line_free) struct lineage_line line = { 0 };
     const char *dim = print_color(stdout, COLOR_DIM), *plain = print_color(stdout, COLOR_NONE);
@@ -69,8 +71,8 @@ static void print_tree(const struct tape *t, const struct lineage *l)
         enum color color = step->original ? COLOR_GREEN : colors[step->kind];
 
         lineage_describe(t, l, i, ascii, &line);
-        printf("%s%s%s%s%s%s%s", dim, buf_text(&line.branches), plain,
-               buf_text(&line.verb), print_color(stdout, color), buf_text(&line.subject), plain);
+        printf("%s%s%s%s%s%s%s", dim, buf_text(&line.branches), plain, buf_text(&line.verb),
+               print_color(stdout, color), buf_text(&line.subject), plain);
         if (line.note.len)
             printf("  %s(%s)%s", dim, line.note.data, plain);
         putchar('\n');

@@ -33,10 +33,13 @@ static int refuse_gaps(struct tape *t, struct error *err)
 static int check_tape(struct tape *t, const struct apply_options *options, struct error *err)
 {
     AUTO(verify_report_free) struct verify_report report = { 0 };
+    const struct verify_options check = { .skip_shared = true,
+                                          .progress = options->progress,
+                                          .context = options->context };
 
     if (tape_end(t)->status == RUN_RUNNING)
         return error_fail(err, EBUSY, "the run has not ended yet");
-    int rc = verify_tape(t, &(struct verify_options){ .skip_shared = true }, &report, err);
+    int rc = verify_tape(t, &check, &report, err);
 
     if (rc < 0)
         return rc;
@@ -174,6 +177,8 @@ int apply_prepare(struct store *store, struct tape *t, const struct apply_option
     struct stat stage;
 
     *a = (struct apply){ .tape = t, .store = store, .root_fd = -1, .force = options->force };
+    a->progress = options->progress;
+    a->context = options->context;
     int rc = check_tape(t, options, err);
 
     if (rc < 0 || (rc = open_workspace(a, options->workspace, err)) < 0 ||

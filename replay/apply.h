@@ -17,6 +17,8 @@ struct apply_options {
     struct selection selection;
     bool force;      /* overwrite files that changed on the host */
     bool incomplete; /* accept a tape that was interrupted, or has gaps in the workspace */
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* may be NULL */
+    void *context;
 };
 
 enum apply_action {

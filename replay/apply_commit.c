@@ -33,6 +33,8 @@ struct commit {
 typedef int item_fn(struct commit *c, const struct apply_item *item, const struct apply_work *work,
                     struct error *err);
 
+static item_fn stage_item;
+
 static int for_pending(struct commit *c, item_fn *act, bool backwards, struct error *err)
 {
     const struct apply *a = c->apply;
@@ -44,6 +46,8 @@ static int for_pending(struct commit *c, item_fn *act, bool backwards, struct er
 
         if (rc < 0)
             return error_wrap(err, rc, "%s", item->path);
+        if (a->progress && act == stage_item)
+            a->progress(a->context, n, a->plan.count);
     }
     return 0;
 }

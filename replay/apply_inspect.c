@@ -346,6 +346,8 @@ void apply_inspect(struct apply *a)
         in.item = &a->plan.items[i];
         in.work = &a->work[i];
         inspect_item(&in);
+        if (a->progress)
+            a->progress(a->context, i, a->plan.count);
     }
     for (size_t i = a->plan.count; i-- > 0;) {
         in.item = &a->plan.items[i];

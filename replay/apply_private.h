@@ -26,6 +26,8 @@ struct apply {
     struct map anchors; /* node id -> a name that the host already has for a file of several */
     char *workspace;
     char *stage_name;
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* may be NULL */
+    void *context;
     int root_fd;
     bool force;
     bool resumed; /* an earlier apply of this run was interrupted */

@@ -23,6 +23,7 @@ struct folder_mode {
 
 struct checkout {
     struct tape *tape;
+    const struct checkout_options *options;
     struct tree *now, *end; /* `end` is NULL when it is `now` */
     struct span from;
     int root_fd, fill_fd;
@@ -57,6 +58,8 @@ static int make_other(struct checkout *c, const char *path, const struct tree_no
     const char *name, *first = map_get(&c->first_names, MAP_KEY(node->id));
     AUTO(fd_drop) int fd = place_open_parent(c->root_fd, path, &name);
 
+    if (c->options->progress)
+        c->options->progress(c->options->context, c->report.files + c->report.filled, 0);
     if (fd < 0)
         return error_set(c->err, fd, "open the folder of %s", path);
     if (first && place_link(c->root_fd, first, fd, name) == 0)
@@ -282,7 +285,8 @@ int checkout_write(struct tape *t, const char *folder, const struct checkout_opt
                    struct checkout_report *out, struct error *err)
 {
     AUTO(store_leave) int rights = store_enter();
-    AUTO(checkout_free) struct checkout c = { .tape = t, .root_fd = -1, .fill_fd = -1, .err = err };
+    AUTO(checkout_free)
+    struct checkout c = { .tape = t, .options = options, .root_fd = -1, .fill_fd = -1, .err = err };
 
     c.from = options->from ? span_of(options->from) : state_workspace(t);
     int rc = load(&c, options);

@@ -12,6 +12,8 @@ struct checkout_options {
      * nothing of is copied from there.
      */
     const char *fill;
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* in files; may be NULL */
+    void *context;
 };
 
 /* A path that is not as the job saw it. */

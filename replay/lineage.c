@@ -121,6 +121,8 @@ static void push_writers(struct tracer *tr, struct flow_version *version)
             if (!map_put(&seen, MAP_KEY(writer), writer))
                 push_stage(tr, v->base ? LINK_AMENDED : LINK_WROTE, writer, v->seq)->step.seq =
                     v->seq;
+            else if (!v->base && tr->stack[tr->depth - 1].stage == writer)
+                tr->stack[tr->depth - 1].step.link = LINK_WROTE;
         }
     }
     map_clear(&seen, NULL);

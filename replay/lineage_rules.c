@@ -34,7 +34,7 @@ bool rules_is_own_scratch(const struct flow_stage *s, const struct flow_input *i
 
     if (!v || v->original)
         return false;
-    return !v->has_content || (v->writer_count == 1 && v->writers[0] == s && !v->base);
+    return !v->has_content || (v->writer_count == 1 && v->writers[0] == s && !v->content.size);
 }
 
 static bool is_named_in(struct span argv, const char *path)

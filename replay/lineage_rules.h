@@ -8,7 +8,7 @@
 bool rules_is_system(const struct tape *t, struct span path);
 /* A system file that the run did not write, or a file of an installed library. */
 bool rules_is_routine(const struct tape *t, const struct flow_input *input);
-/* A file that held nothing yet, or only what the stage itself had written. */
+/* A file that held nothing yet, or that the stage itself had left empty. */
 bool rules_is_own_scratch(const struct flow_stage *s, const struct flow_input *input);
 /* Whether the input told the stage what to start: its program, a script, a Makefile. */
 bool rules_is_instruction(const struct flow_stage *s, const struct flow_input *input);

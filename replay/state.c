@@ -31,13 +31,15 @@ static int take_event(void *context, const struct event *e)
 
     if (e->seq > m->seq && e->kind != EV_FILE_ORIGINAL && !event_int(e, FIELD_ORIGINAL))
         return 0;
-    if (e->kind == EV_FILE_WRITE && !event_has(e, FIELD_MTIME_NS) && e->count < EVENT_MAX_FIELDS) {
-        struct event dated = *e;
+    tree_apply(m->tree, e);
+    /* A file that is created and never written, such as a lock, dates from its creation. */
+    if ((e->kind == EV_FILE_CREATE || e->kind == EV_FILE_WRITE) && !event_has(e, FIELD_MTIME_NS) &&
+        !event_int(e, FIELD_UNLINKED)) {
+        struct event dating = { .kind = EV_FILE_ATTR, .result = e->result };
 
-        event_set_int(&dated, FIELD_MTIME_NS, e->time_ns);
-        tree_apply(m->tree, &dated);
-    } else {
-        tree_apply(m->tree, e);
+        event_set_bytes(&dating, FIELD_PATH, event_bytes(e, FIELD_PATH));
+        event_set_int(&dating, FIELD_MTIME_NS, e->time_ns);
+        tree_apply(m->tree, &dating);
     }
     return 0;
 }

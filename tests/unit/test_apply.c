@@ -118,7 +118,8 @@ static void devices_and_set_id_bits_are_not_made(void **state)
 {
     struct scene *s = *state;
 
-    fixture_emit(&s->f, EV_FILE_CREATE, 1, TEXT_OF(PATH, "/work/disk"), INT_OF(MODE, S_IFBLK | 0666));
+    fixture_emit(&s->f, EV_FILE_CREATE, 1, TEXT_OF(PATH, "/work/disk"),
+                 INT_OF(MODE, S_IFBLK | 0666));
     fixture_write(&s->f, 1, "/work/tool", "x");
     fixture_emit(&s->f, EV_FILE_ATTR, 1, TEXT_OF(PATH, "/work/tool"), INT_OF(MODE, 06755));
     fixture_emit(&s->f, EV_DIR_CREATE, 1, TEXT_OF(PATH, "/work/d"), INT_OF(MODE, S_IFDIR | 06755));
@@ -143,7 +144,8 @@ static void an_altered_tape_changes_nothing(void **state)
     assert_int_equal(sqlite3_exec(db, "UPDATE run SET principal = 'other'", NULL, NULL, NULL), 0);
     sqlite3_close(db);
     assert_int_equal(tape_open(s->f.store, path, &s->f.tape, &s->err), 0);
-    assert_int_equal(apply(s, (struct apply_options){ .force = true, .incomplete = true }), -EBADMSG);
+    assert_int_equal(apply(s, (struct apply_options){ .force = true, .incomplete = true }),
+                     -EBADMSG);
     shell("test -z \"$(ls -A work)\"");
 }
 
@@ -169,7 +171,8 @@ static void a_gap_counts_only_where_it_may_hide_a_change(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         if (i)
             fixture_begin(&s->f, "job");
-        fixture_emit(&s->f, EV_RECORD_GAP, 0, TEXT_OF(REASON, "lost"), TEXT_OF(PATH, cases[i].path));
+        fixture_emit(&s->f, EV_RECORD_GAP, 0, TEXT_OF(REASON, "lost"),
+                     TEXT_OF(PATH, cases[i].path));
         fixture_seal(&s->f, 0);
         assert_int_equal(apply(s, (struct apply_options){ 0 }), cases[i].rc);
     }
@@ -186,10 +189,13 @@ static void a_strangers_tape_does_not_choose_the_folder(void **state)
     stranger.start.workspace = mem_printf("%s/outside", s->top);
     fixture_begin(&stranger, "job");
     fixture_write(&stranger, 0, path, "x");
-    assert_int_equal(tape_open(s->f.store, tape_path(fixture_seal(&stranger, 0)), &tape, &s->err), 0);
-    assert_int_equal(apply_prepare(s->f.store, tape, &(struct apply_options){ 0 }, &a, &s->err), -EPERM);
-    assert_int_equal(
-        apply_prepare(s->f.store, tape, &(struct apply_options){ .workspace = "work" }, &a, &s->err), 0);
+    assert_int_equal(tape_open(s->f.store, tape_path(fixture_seal(&stranger, 0)), &tape, &s->err),
+                     0);
+    assert_int_equal(apply_prepare(s->f.store, tape, &(struct apply_options){ 0 }, &a, &s->err),
+                     -EPERM);
+    assert_int_equal(apply_prepare(s->f.store, tape, &(struct apply_options){ .workspace = "work" },
+                                   &a, &s->err),
+                     0);
     assert_int_equal(apply_commit(a, &s->err), 0);
     shell("test -f work/new");
 }

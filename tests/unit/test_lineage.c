@@ -85,18 +85,21 @@ static void a_connection_gives_way_to_its_request(void **state)
     assert_memory_equal(sources.data, expected, sizeof(expected));
 }
 
-static const char *const paths[] = { "/work/a", "/work/b", "/work/a/c", "/work", "/", "", "a", "/bin/sh" };
+static const char *const paths[] = { "/work/a", "/work/b", "/work/a/c", "/work",
+                                     "/",       "",        "a",         "/bin/sh" };
 
 static void emit_nonsense(struct fixture *f, unsigned *seed)
 {
     static const enum event_kind kinds[] = {
-        EV_PROCESS_START, EV_PROCESS_EXEC, EV_PROCESS_EXIT,  EV_PROCESS_REDIRECT, EV_PIPE_CREATE,
-        EV_FILE_READ,     EV_FILE_CREATE,  EV_FILE_WRITE,    EV_FILE_DELETE,      EV_FILE_RENAME,
-        EV_FILE_LINK,     EV_FILE_SYMLINK, EV_FILE_ORIGINAL, EV_FILE_ATTR,        EV_DIR_CREATE,
+        EV_PROCESS_START, EV_PROCESS_EXEC, EV_PROCESS_EXIT,     EV_PROCESS_REDIRECT, EV_PIPE_CREATE,
+        EV_FILE_READ,     EV_FILE_CREATE,  EV_FILE_WRITE,       EV_FILE_DELETE,      EV_FILE_RENAME,
+        EV_FILE_LINK,     EV_FILE_SYMLINK, EV_FILE_ORIGINAL,    EV_FILE_ATTR,        EV_DIR_CREATE,
         EV_NET_CONNECT,   EV_NET_HTTP,     EV_PROCESS_REDIRECT, EV_FILE_WRITE,
     };
-    static const enum event_field numbers[] = { FIELD_PARENT, FIELD_FD, FIELD_PIPE, FIELD_CONNECTION };
-    static const enum event_field flags[] = { FIELD_UNLINKED, FIELD_SWAP, FIELD_ORIGINAL, FIELD_AMENDED };
+    static const enum event_field numbers[] = { FIELD_PARENT, FIELD_FD, FIELD_PIPE,
+                                                FIELD_CONNECTION };
+    static const enum event_field flags[] = { FIELD_UNLINKED, FIELD_SWAP, FIELD_ORIGINAL,
+                                              FIELD_AMENDED };
     struct event e = { .kind = kinds[rand_r(seed) % COUNT_OF(kinds)], .process = rand_r(seed) % 5 };
     struct content_ref content;
 
@@ -111,7 +114,8 @@ static void emit_nonsense(struct fixture *f, unsigned *seed)
     }
     if (rand_r(seed) % 8 == 0)
         event_set_int(&e, FIELD_MODE, rand_r(seed) & 0177777);
-    if (rand_r(seed) % 4 && sink_put(f->sink, span_from("a\n\0", rand_r(seed) % 4), KEEP_TAPE, &content) == 0)
+    if (rand_r(seed) % 4 &&
+        sink_put(f->sink, span_from("a\n\0", rand_r(seed) % 4), KEEP_TAPE, &content) == 0)
         event_set_content(&e, &content);
     fixture_event(f, &e);
 }
