@@ -196,50 +196,78 @@ static void say_inputs(struct report *r)
     say_if(r, "Read", text.data);
 }
 
-/* A peer's line is that of its connections: look-ups and requests would only repeat it. */
+/*
+ * A peer's line is that of its connections: look-ups and requests that went well would repeat it.
+ * The C library tries sockets that are not there on every look-up of a user or a host.
+ */
 static bool is_traffic(const struct summary_connection *c)
 {
-    return !span_is(span_of(c->verdict), "denied") && strcmp(c->kind, "net.dns") != 0 &&
-           strcmp(c->kind, "net.http") != 0;
+    bool ok = strcmp(c->result, "ok") == 0;
+
+    if (span_is(span_of(c->verdict), "denied") || (!ok && span_is(span_of(c->protocol), "unix")))
+        return false;
+    return !ok || (strcmp(c->kind, "net.dns") != 0 && strcmp(c->kind, "net.http") != 0);
 }
 
 static void say_connection(struct report *r, const struct summary_connection *c)
 {
     AUTO(buf_free) struct buf peer = { 0 };
     AUTO(buf_free) struct buf note = { 0 };
-    bool listens = strcmp(c->kind, "net.listen") == 0;
+    bool listens = strcmp(c->kind, "net.listen") == 0, failed = strcmp(c->result, "ok") != 0;
 
-    buf_add_text(&peer, listens ? "listened on " : "");
+    buf_add_text(&peer, listens                           ? "listened on "
+                        : strcmp(c->kind, "net.dns") == 0 ? "look-up of "
+                                                          : "");
     describe_peer(&peer, span_of(c->host), span_of(c->address), c->port);
-    buf_printf(&note, "%s %s", c->verdict ?: "", c->protocol ?: "");
+    buf_printf(&note, "%s%s%s", c->verdict ?: "", c->protocol ? " " : "", c->protocol ?: "");
+    if (failed)
+        buf_printf(&note, ", failed with %s", c->result);
     if (c->count > 1)
         add_part(&note, counted(c->count, "time", "times").text);
     if (c->bytes_sent || c->bytes_received)
         buf_printf(&note, ", sent %s, received %s", format_size(c->bytes_sent).text,
                    format_size(c->bytes_received).text);
-    sheet_item(&r->sheet, COLOR_NONE, peer.data, note.data);
+    sheet_item(&r->sheet, failed ? COLOR_YELLOW : COLOR_NONE, peer.data, note.data);
+    if (failed && c->reason)
+        sheet_line(&r->sheet, COLOR_YELLOW, "%s%s", c->reason,
+                   strcmp(c->result, "EKEYREJECTED") == 0 ? "; --ca FILE trusts another authority"
+                                                          : "");
 }
 
 static void say_network(struct report *r)
 {
     size_t seen = 0;
+    uint64_t requests = 0;
 
     r->sheet.label = "Network";
-    for (size_t i = 0; i < r->s->connection_count; i++)
-        if (is_traffic(&r->s->connections[i]) && (seen++ < SHORT_LIST || r->all))
-            say_connection(r, &r->s->connections[i]);
+    for (size_t i = 0; i < r->s->connection_count; i++) {
+        const struct summary_connection *c = &r->s->connections[i];
+
+        if (is_traffic(c) && (seen++ < SHORT_LIST || r->all))
+            say_connection(r, c);
+        requests += strcmp(c->kind, "net.http") == 0 ? c->count : 0;
+    }
     say_more(r, r->all || seen < SHORT_LIST ? 0 : seen - SHORT_LIST, "events", " --kind net");
+    if (requests)
+        sheet_line(&r->sheet, COLOR_DIM, "%s: sandtape http %.8s",
+                   counted(requests, "request", "requests").text, r->start->id);
 }
 
-static void add_allow_flag(struct tape *t, uint64_t seq, struct buf *note)
+/* The flag that would allow a destination, or else the rule that refused it. */
+static void add_cause(struct tape *t, const struct summary_denial *d, struct buf *method,
+                      struct buf *note)
 {
     AUTO(tape_cursor_drop) struct tape_cursor *c = NULL;
     AUTO(buf_free) struct buf flag = { 0 };
     struct event e;
 
-    if (tape_events(t, seq, &c, NULL) == 0 && tape_next(c, &e, NULL) > 0 &&
-        network_allow_flag(&e, &flag))
+    if (tape_events(t, d->seq, &c, NULL) < 0 || tape_next(c, &e, NULL) <= 0)
+        return;
+    buf_add_span(method, event_bytes(&e, FIELD_METHOD));
+    if (network_allow_flag(&e, &flag))
         buf_printf(note, "%s%s allows it", note->len ? "; " : "", buf_text(&flag));
+    else if (d->detail)
+        buf_printf(note, "%s%s", note->len ? "; " : "", d->detail);
 }
 
 static void say_denial(struct report *r, const struct summary_denial *d)
@@ -248,9 +276,10 @@ static void say_denial(struct report *r, const struct summary_denial *d)
         { "syscall.denied", "system call" }, { "net.dns", "look-up of" },
         { "net.connect", "connection to" },  { "net.datagram", "datagram to" },
         { "net.listen", "listening on" },    { "net.http", "request for" },
-        { "process.exec", "running" },       { "file.read", "reading" },
-        { "file.delete", "deleting" },       { "dir.delete", "deleting" },
-        { "file.rename", "renaming" },       { "file.attr", "changing" },
+        { "net.close", "traffic with" },     { "process.exec", "running" },
+        { "file.read", "reading" },          { "file.delete", "deleting" },
+        { "dir.delete", "deleting" },        { "file.rename", "renaming" },
+        { "file.attr", "changing" },
     };
     AUTO(buf_free) struct buf text = { 0 };
     AUTO(buf_free) struct buf note = { 0 };
@@ -260,14 +289,14 @@ static void say_denial(struct report *r, const struct summary_denial *d)
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         if (strcmp(d->kind, phrases[i][0]) == 0)
             phrase = phrases[i][1];
-    buf_printf(&text, "%s ", phrase);
-    describe_path(&text, span_of(d->target), r->start->workspace);
     if (!network)
         add_part(&note, d->result);
     if (d->count > 1)
         add_part(&note, counted(d->count, "time", "times").text);
     if (network)
-        add_allow_flag(r->s->tape, d->seq, &note);
+        add_cause(r->s->tape, d, &text, &note);
+    buf_printf(&text, "%s ", text.len ? "" : phrase);
+    describe_path(&text, span_of(d->target), r->start->workspace);
     sheet_item(&r->sheet, COLOR_RED, text.data, note.data);
 }
 

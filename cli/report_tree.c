@@ -61,7 +61,25 @@ static void show_branch(struct drawing *d, size_t index, size_t *rows)
     }
 }
 
-/* Those that were killed come first, then the last that failed, then a few of each level. */
+/* Follows the largest subtree downwards, which is where the work was done. */
+static void show_trunk(struct drawing *d, size_t *rows)
+{
+    const struct summary_process *items = d->list->items;
+
+    for (size_t first = 0, end = d->list->count, depth = 0; first < end && depth < FOLDED_DEPTH;
+         depth++) {
+        size_t largest = first;
+
+        for (size_t i = first; i < end; i += items[i].descendants + 1)
+            if (items[i].descendants > items[largest].descendants)
+                largest = i;
+        show_branch(d, largest, rows);
+        first = largest + 1;
+        end = first + items[largest].descendants;
+    }
+}
+
+/* Those that were killed come first, then the last that failed, the trunk, and a few a level. */
 static void choose(struct drawing *d)
 {
     const struct summary_process *items = d->list->items;
@@ -77,6 +95,7 @@ static void choose(struct drawing *d)
         if (has_failed(&items[i]))
             show_branch(d, i, &rows);
     rows += FOLDED_ROWS / 3;
+    show_trunk(d, &rows);
     for (unsigned depth = 0; depth < FOLDED_DEPTH; depth++)
         for (size_t i = 0; i < count; i++)
             if (items[i].depth == depth && d->shown[d->parents[i]] &&

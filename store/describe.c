@@ -133,7 +133,7 @@ struct phrase {
     const char *silent; /* fields that only --json shows */
 };
 
-#define ROUTINE "kept mode mtime_ns original sha256"
+#define ROUTINE "kept mode mtime_ns original sha256 inode amended"
 #define PEER "{peer} {protocol} {verdict} ({rule})"
 
 static const struct phrase phrases[EVENT_KIND_LIMIT] = {

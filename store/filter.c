@@ -51,6 +51,8 @@ bool event_is_routine(const struct event *e, const char *workspace)
         return !event_is_denial(e) && path_is_routine(path, workspace);
     case EV_PROCESS_EXEC:
         return e->result == ENOENT && path_is_routine(path, workspace);
+    case EV_NET_CONNECT:
+        return e->result == ENOENT && path_is_routine(event_bytes(e, FIELD_ADDRESS), workspace);
     case EV_PROGRAM_INFO:
         return !event_int(e, FIELD_WRITTEN);
     case EV_FILE_ORIGINAL:
@@ -69,7 +71,7 @@ bool event_is_denial(const struct event *e)
     if (e->kind == EV_SYSCALL_DENIED)
         return true;
     if (e->kind >= EV_NET_DNS && e->kind <= EV_NET_HTTP)
-        return e->kind != EV_NET_CLOSE && span_is(event_bytes(e, FIELD_VERDICT), "denied");
+        return span_is(event_bytes(e, FIELD_VERDICT), "denied");
     if (e->kind != EV_PROCESS_EXEC && (e->kind < EV_FILE_READ || e->kind > EV_DIR_DELETE))
         return false;
     return e->result == EACCES || e->result == EPERM || e->result == EROFS;

@@ -48,7 +48,8 @@ const struct schema_table schema_tables[SCHEMA_TABLES] = {
                             "  pid INTEGER, result TEXT, host TEXT, address TEXT, port INTEGER, "
                             "protocol TEXT,\n"
                             "  verdict TEXT, rule TEXT, connection INTEGER, bytes_sent INTEGER,\n"
-                            "  bytes_received INTEGER, method TEXT, url TEXT, status INTEGER)" },
+                            "  bytes_received INTEGER, method TEXT, url TEXT, status INTEGER, "
+                            "reason TEXT)" },
     [TABLE_DENIALS] = { "denials", "(\n"
                                    "  run_id TEXT, seq INTEGER PRIMARY KEY, time TEXT, kind TEXT, "
                                    "process INTEGER,\n"

@@ -1,6 +1,8 @@
 /* Writes blocks, content, plain tables and the seal. Blocks and tables commit together. */
 #include "store/scribe.h"
 
+#include <fcntl.h>
+
 #include "base/mem.h"
 #include "store/packed.h"
 #include "store/seal.h"
@@ -24,6 +26,7 @@ struct scribe {
     struct buf scratch;
     struct seal seal; /* as far as it has got */
     size_t uncommitted_bytes;
+    int file_fd; /* closed only after `db`, whose locks would go with it */
     struct shared *shared;
     bool shared_failed;
 };
@@ -71,6 +74,9 @@ int scribe_open(struct store *store, const struct run_start *start, struct span 
         "PRAGMA cache_size = -6144; PRAGMA secure_delete = OFF; BEGIN IMMEDIATE";
     AUTO(mem_drop) char *path = store_tape_path(store, start->id);
     struct scribe *s = mem_alloc(sizeof(*s));
+    AUTO(store_leave) int rights = store_enter();
+
+    s->file_fd = open(path, O_RDONLY | O_CLOEXEC);
     int rc = db_open(path, DB_WRITE, &s->db, err);
 
     if (rc < 0 || (rc = db_exec(s->db, set_up, err)) < 0 ||
@@ -103,6 +109,7 @@ void scribe_free(struct scribe *s)
         return;
     release_statements(s);
     sqlite3_close_v2(s->db);
+    fd_drop(&s->file_fd);
     block_free(s->block);
     buf_free(&s->scratch);
     shared_free(s->shared);
@@ -199,6 +206,9 @@ int scribe_commit(struct scribe *s, struct error *err)
 
     if (code != SQLITE_OK && code != SQLITE_BUSY)
         return db_error(s->db, err);
+    /* Sends it on its way to the disk, without waiting, so that the seal has little left to sync.
+     */
+    sync_file_range(s->file_fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return db_exec(s->db, "BEGIN IMMEDIATE", err);
 }
 

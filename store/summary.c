@@ -78,6 +78,8 @@ static void take_connection(struct summary *s, sqlite3_stmt *row)
         .verdict = db_column_dup(row, 7),
         .bytes_sent = count_at(row, 8),
         .bytes_received = count_at(row, 9),
+        .result = text_at(row, 10),
+        .reason = db_column_dup(row, 11),
     };
 }
 
@@ -156,8 +158,8 @@ static const struct query queries[] = {
       "kind, target ORDER BY 1" LIMITED,
       take_denial },
     { "SELECT min(seq), count(*), kind, host, address, port, protocol, verdict, total(bytes_sent), "
-      "total(bytes_received) FROM connections"
-      " GROUP BY kind, coalesce(host, address), port, protocol, verdict ORDER BY 1" LIMITED,
+      "total(bytes_received), result, reason FROM connections"
+      " GROUP BY kind, coalesce(host, address), port, protocol, verdict, result ORDER BY 1" LIMITED,
       take_connection },
     { NOTICES("record.gap"), take_gap },
     { NOTICES("limit.hit"), take_limit },
@@ -245,6 +247,8 @@ void summary_free(struct summary *s)
         free(s->connections[i].address);
         free(s->connections[i].protocol);
         free(s->connections[i].verdict);
+        free(s->connections[i].result);
+        free(s->connections[i].reason);
     }
     for (size_t i = 0; i < s->package_count; i++) {
         free(s->packages[i].manager);

@@ -49,6 +49,7 @@ struct summary_connection {
     char *host, *address;
     int64_t port;
     char *protocol, *verdict;
+    char *result, *reason; /* "ok" or an errno name; why it failed, if the gateway knows */
     uint64_t bytes_sent, bytes_received;
 };
 

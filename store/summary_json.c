@@ -248,6 +248,8 @@ static void add_connection(json_t *item, const struct summary_connection *c)
     set_int_if(item, "port", c->port != 0, c->port);
     set_text(item, "protocol", c->protocol);
     set_text(item, "verdict", c->verdict);
+    set_text(item, "result", c->result);
+    set_text(item, "reason", c->reason);
     json_set_int(item, "bytes_sent", (int64_t)c->bytes_sent);
     json_set_int(item, "bytes_received", (int64_t)c->bytes_received);
     json_set_int(item, "count", (int64_t)c->count);

@@ -76,7 +76,7 @@ static void add_connection(struct tables *t, const struct event *e)
         FIELD_VERDICT, FIELD_RULE,    FIELD_CONNECTION,
     };
     static const enum event_field rest[] = { FIELD_BYTES_RECEIVED, FIELD_METHOD, FIELD_URL,
-                                             FIELD_STATUS, 0 };
+                                             FIELD_STATUS,         FIELD_REASON, 0 };
     struct rows *r = begin_caused(t, TABLE_CONNECTIONS, e);
     int64_t number = event_int(e, FIELD_CONNECTION);
 
