@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <zlib.h>
@@ -55,7 +56,8 @@ static void link_up(void *bench)
 
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     b->server = ends[0];
-    b->request.done(b->request.context, &(struct origin_link){ .fd = ends[1] });
+    b->request.done(b->request.context,
+                    &(struct origin_link){ .fd = ends[1], .without_tls = true });
 }
 
 static void *open_link(struct origin *o, const struct origin_request *request)
@@ -229,6 +231,36 @@ static void damaged_messages_end_on_the_tape(void **state)
     }
 }
 
+static void an_origin_can_answer_tls_in_plain_text(void **state)
+{
+    static const char request[] = "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    static const char response[] = "HTTP/1.1 204 No Content\r\n\r\n";
+    int64_t deadline = clock_monotonic_ns() + 20 * NS_PER_S;
+    struct bench *b = *state;
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    SSL *client = SSL_new(context);
+    int fd = connect_job(b);
+    char got[sizeof(response)] = "";
+
+    b->job = b->server = -1;
+    buf_clear(&b->at_server);
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    SSL_set_fd(client, fd);
+    SSL_set_connect_state(client);
+    while (SSL_write(client, request, strlen(request)) <= 0 && clock_monotonic_ns() < deadline)
+        turn(b);
+    trickle(b, b->server, BYTES(response));
+    while (SSL_read(client, got, strlen(response)) <= 0 && clock_monotonic_ns() < deadline)
+        turn(b);
+    assert_string_equal(buf_text(&b->at_server), request);
+    assert_string_equal(got, response);
+    connections_abandon(b->gateway);
+    SSL_free(client);
+    SSL_CTX_free(context);
+    close(fd);
+    close(b->server);
+}
+
 static void a_connection_past_the_limit_is_refused_and_recorded(void **state)
 {
     struct bench *b = *state;
@@ -360,6 +392,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_split_gives_the_same_exchange),
         cmocka_unit_test(damaged_messages_end_on_the_tape),
+        cmocka_unit_test(an_origin_can_answer_tls_in_plain_text),
         cmocka_unit_test(a_connection_past_the_limit_is_refused_and_recorded),
         cmocka_unit_test(addresses_for_names_run_out_in_order),
         cmocka_unit_test(protocols_are_told_from_their_first_bytes),
