@@ -17,7 +17,6 @@ struct open_file {
     struct identity identity;
     uint64_t node_id; /* in the tree; 0 while the file has no name */
     char *label;      /* its last name, or what stands for one */
-    uint32_t mode;
     bool memfd;
 
     /* How its close will be learnt: from the sensor by token, or through inotify. */

@@ -168,7 +168,8 @@ static void emit_version(struct decoder *d, struct open_file *f, struct span pat
     if (f->has_content)
         event_set_content(&e, &f->content);
     /* The file's own mode may already be one that a later record sets. */
-    event_set_int(&e, FIELD_MODE, node ? node->mode : f->mode);
+    if (node)
+        event_set_int(&e, FIELD_MODE, node->mode);
     event_set_int(&e, FIELD_MTIME_NS, f->saved.mtime_ns);
     if (f->writer_count > 1)
         event_set_bytes(&e, FIELD_WRITERS, span_from(f->writers, f->writer_count * 8));
@@ -273,7 +274,6 @@ static struct open_file *follow(struct decoder *d, int fd, const struct stat *st
     f->fd = fd;
     f->identity = (struct identity){ st->st_dev, st->st_ino };
     f->label = mem_dup(how->path.data, how->path.len);
-    f->mode = st->st_mode;
     f->memfd = how->memfd;
     f->amended = true;
     f->last_writer = d->actor;
