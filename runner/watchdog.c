@@ -11,9 +11,9 @@
 
 enum {
     READING_MS = 50,
-    /* Usage goes on the tape often at first, so that a short run has a curve too. */
-    FIRST_SAMPLE_MS = 100,
-    LAST_SAMPLE_MS = 1000,
+    /* Usage goes on the tape often at first, so that a run of any length has a curve. */
+    SAMPLES_PER_CURVE = 40,
+    MAX_SAMPLE_MS = 1000,
     /* Readings of thousands of processes are spread out to take a tenth of one CPU at most. */
     REST_PER_READING = 10,
 };
@@ -25,7 +25,7 @@ struct watchdog {
     timer_t alarm;
     bool has_alarm;
     int wake_fd, news_fd;
-    int64_t reading_at_ns, sample_at_ns, sample_ms;
+    int64_t started_ns, reading_at_ns, sample_at_ns;
 
     pthread_mutex_t lock; /* over the rest */
     struct watchdog_news news;
@@ -67,10 +67,9 @@ static void take_timed_reading(struct watchdog *w, int64_t now_ns)
     int64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
 
     w->reading_at_ns = now_ns + MAX(READING_MS * NS_PER_MS, REST_PER_READING * cost_ns);
-    if (as_sample) {
-        w->sample_at_ns = now_ns + w->sample_ms * NS_PER_MS;
-        w->sample_ms = MIN(2 * w->sample_ms, LAST_SAMPLE_MS);
-    }
+    if (as_sample)
+        w->sample_at_ns =
+            now_ns + MIN((now_ns - w->started_ns) / SAMPLES_PER_CURVE, MAX_SAMPLE_MS * NS_PER_MS);
 }
 
 /* Does what is due, and returns when to look again; 0 once told to stop. */
@@ -158,8 +157,7 @@ int watchdog_start(const struct watchdog_spec *spec, struct watchdog **out, stru
     w->spec.deadline_ns = spec->deadline_ns ? spec->deadline_ns : INT64_MAX;
     w->kill_at_ns = INT64_MAX;
     w->reading_at_ns = now_ns + READING_MS * NS_PER_MS;
-    w->sample_ms = FIRST_SAMPLE_MS;
-    w->sample_at_ns = now_ns + FIRST_SAMPLE_MS * NS_PER_MS;
+    w->started_ns = now_ns;
     w->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     w->news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int cause = w->wake_fd < 0 || w->news_fd < 0 ? errno : 0;

@@ -174,7 +174,7 @@ END
     cd / && rm -rf "$shared"
     same "$status $output" $'0 4242\nprivate'
     same "$strangers" ""
-    contains "$verified" $'ada\nmine\nnew'
+    contains "$verified" $'4242\nmine\nnew'
 }
 
 @test "the demo reconciles the payments and verifies its citation" {

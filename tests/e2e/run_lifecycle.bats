@@ -110,7 +110,8 @@ is_gone() {
 @test "event order and duration hold when the wall clock steps back" {
     local library
     library=$(compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1') || skip "needs libfaketime"
-    echo +0 >../clock
+    # The library shifts CPU clocks too, so the step ends at the true time.
+    echo +2d >../clock
     mkfifo ../go
     ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=$library FAKETIME_TIMESTAMP_FILE=$WORK/../clock \
         FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1 \
@@ -118,7 +119,7 @@ is_gone() {
         0<>../go >../out 3>&- &
     RECORDER=$!
     eventually grep -q ready ../out
-    echo -2d >../clock
+    echo +0 >../clock
     echo >../go
     finishes_with 0
     events .time | sort -c

@@ -113,7 +113,7 @@ except BlockingIOError:
 @test "the tape says how each limit was enforced" {
     record --timeout 1m --cpus 1 -- true
     same "$(result '.start_details.limits | [.timeout, .disk.enforced_by]')" \
-        '[{"enforced_by":"timer","value":60000},"sampling"]'
+        '[{"value":60000,"enforced_by":"timer"},"sampling"]'
     for limit in memory pids cpus; do
         [[ $(means $limit) =~ ^(cgroup\ v[12]|rlimit|sampling|affinity\ and\ sampling)$ ]]
     done
