@@ -5,7 +5,6 @@
  */
 #include <ctype.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <ini.h>
 #include <pthread.h>
 
@@ -17,13 +16,13 @@
 #include "base/spell.h"
 #include "runner/policy/keys.h"
 #include "runner/policy/network.h"
+#include "runner/policy/text.h"
 #include "runner/policy/values.h"
 
 #define BLANKS " \t"
 #define KEY_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 enum {
-    MAX_FILE_BYTES = 1024 * 1024,
     MAX_VALUES = 10000,
 };
 
@@ -47,7 +46,7 @@ struct parser {
 static void configure_inih(void)
 {
     ini_use_stack = false;
-    ini_initial_alloc = ini_max_line = MAX_FILE_BYTES + 4;
+    ini_initial_alloc = ini_max_line = POLICY_MAX_BYTES + 4;
     ini_allow_multiline = true;
     ini_allow_inline_comments = false; /* it would not respect quotes */
 }
@@ -320,53 +319,12 @@ static int on_entry(void *context, const char *section, const char *name, const 
     return ps->rc == 0;
 }
 
-static bool from_utf16(struct span text, struct buf *out)
-{
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    size_t room = 2 * text.len, left = text.len;
-    char *from = (char *)text.data, *to = buf_reserve(out, room);
-
-    if ((intptr_t)converter == -1)
-        return false;
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    buf_resize(out, (size_t)(to - out->data));
-    return left == 0;
-}
-
-/* Undoes what editors add: UTF-16, byte order marks, other line ends and no-break spaces. */
-static int tidy_text(struct span text, struct buf *out, struct error *err)
-{
-    static const char *const swaps[][2] = {
-        { "\r\n", "\n" }, { "\r", "\n" }, { "\ufeff", "" }, { "\u00a0", " " }, { "\x1a", "" },
-    };
-    AUTO(buf_free) struct buf converted = { 0 };
-    struct span taken = { 0 };
-
-    if ((span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff")) &&
-        from_utf16(text, &converted))
-        text = buf_span(&converted);
-    if (text.len > MAX_FILE_BYTES)
-        return error_fail(err, EFBIG, "a policy is at most 1 MiB");
-    if (text.len && memchr(text.data, '\0', text.len))
-        return error_fail(err, EINVAL, "this is not a text file in UTF-8");
-    while (text.len) {
-        size_t i = 0;
-
-        while (i < COUNT_OF(swaps) && !span_starts(text, swaps[i][0]))
-            i++;
-        span_take(&text, i < COUNT_OF(swaps) ? strlen(swaps[i][0]) : 1, &taken);
-        buf_add_span(out, i < COUNT_OF(swaps) ? span_of(swaps[i][1]) : taken);
-    }
-    return 0;
-}
-
 static int parse(struct policy *p, struct span text, const char *name, const char *folder,
                  struct error *err)
 {
     static pthread_once_t configured = PTHREAD_ONCE_INIT;
     AUTO(buf_free) struct buf tidy = { 0 };
-    int rc = tidy_text(text, &tidy, err);
+    int rc = policy_text_tidy(text, &tidy, err);
 
     if (rc < 0)
         return error_wrap(err, rc, "%s", name);
@@ -391,7 +349,7 @@ int policy_load(struct policy *p, const char *path, struct error *err)
 {
     AUTO(buf_free) struct buf text = { 0 };
     AUTO(mem_drop) char *whole = NULL;
-    int rc = io_read_file(AT_FDCWD, path, MAX_FILE_BYTES, &text);
+    int rc = io_read_file(AT_FDCWD, path, POLICY_MAX_BYTES, &text);
 
     if (rc == -EFBIG)
         return error_fail(err, rc, "%s: a policy is at most 1 MiB", path);

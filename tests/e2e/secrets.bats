@@ -155,7 +155,11 @@ PY
         run -0 sandtape $command
         lacks "$output" "$body"
     done
-    contains "$(sandtape events last --json)" 'Bearer ****'
+    for shown in "$(sandtape events last --json)" "$(sandtape export last --format ocsf)" \
+        "$(sandtape query --json 'SELECT command FROM processes')"; do
+        lacks "$shown" "$body"
+        contains "$shown" 'Bearer ****'
+    done
     same "$(sandtape output last)" "ghp_$body"
     same "$(sandtape cat last f)" "ghp_$body"
 }
