@@ -1,7 +1,6 @@
 /*
  * The ways by which data could move in a run: versions of files, pipes, and the inputs of each
- * stage. A stage is a process from its fork or exec to its next exec or its exit. Names are
- * interned, so equal names are equal pointers.
+ * stage. A stage is a process from its fork or exec to its next exec or its exit.
  */
 #pragma once
 
@@ -17,6 +16,8 @@ struct flow_version {
     struct content_ref content;
     bool has_content;
     bool original;
+    bool awaited;              /* the file was only created so far, and nothing has opened it */
+    uint32_t last_reader;      /* the process that last counted it as routine */
     struct flow_version *base; /* the version that this one amended, or NULL */
     struct flow_stage **writers;
     size_t writer_count;
@@ -47,10 +48,12 @@ enum flow_way {
     WAY_PIPE,
     WAY_JOB_STDIN,
     WAY_NETWORK,
+    WAY_ROUTINE, /* `count` routine files in a row */
 };
 
 struct flow_input {
     enum flow_way way;
+    uint32_t count;
     uint64_t seq;
     uint64_t until_seq; /* it counts only for what the stage wrote before this */
     const char *name;
@@ -99,7 +102,8 @@ struct flow {
     struct flow_version **versions;
     struct flow_pipe **pipes;
     size_t stage_count, version_count, pipe_count;
-    struct map names;
+    char **names;
+    size_t name_count;
     struct map moves;   /* new name -> struct flow_moves */
     uint64_t stdin_seq; /* when the job first got input, or FLOW_NEVER */
     uint64_t gaps;
@@ -108,9 +112,11 @@ struct flow {
     bool subject_is_folder;
 };
 
-/* Reads the events up to `seq`. `path` is absolute. */
-int flow_load(struct tape *t, struct span path, uint64_t seq, struct flow **out, struct error *err);
+/* Reads the events up to `seq`. `path` is absolute. With `fold`, routine reads are only counted. */
+int flow_load(struct tape *t, struct span path, uint64_t seq, bool fold, struct flow **out,
+              struct error *err);
 void flow_free(struct flow *f);
+/* A copy that lasts as long as the flow. */
 const char *flow_name(struct flow *f, struct span text);
 
 /*

@@ -89,7 +89,7 @@ static struct flow_input *open_behind(struct flow_stage *s, const char *name)
         size_t stop = s->input_count > OPEN_SEARCH_DEPTH ? s->input_count - OPEN_SEARCH_DEPTH : 0;
 
         for (size_t i = s->input_count; i-- > stop;)
-            if (s->inputs[i].name == name && s->inputs[i].way <= WAY_READ)
+            if (s->inputs[i].way <= WAY_READ && strcmp(s->inputs[i].name, name) == 0)
                 return &s->inputs[i];
     }
     return NULL;

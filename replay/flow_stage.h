@@ -1,4 +1,4 @@
-/* Follows the standard descriptors of stages, to tell who used a redirection. For flow.c. */
+/* Follows the standard descriptors of stages, to tell who used a redirection. For flow_load.c. */
 #pragma once
 
 #include "replay/flow.h"

@@ -139,15 +139,16 @@ static void explain_file(struct tracer *tr, const struct task *task, struct line
 {
     struct flow_version *v = task->version;
     const char *name = step->path.data;
+    bool moved = v && strcmp(name, v->path) != 0;
 
-    if (!v || (v->original && name == v->path))
+    if (!v || (v->original && !moved))
         return;
     if (tr->versions[v->index].step) {
         refer(step, tr->versions[v->index].step);
         return;
     }
     const struct flow_move *move =
-        name == v->path ? NULL : flow_last_move(tr->flow, &name, v->seq, task->limit_seq);
+        moved ? flow_last_move(tr->flow, &name, v->seq, task->limit_seq) : NULL;
 
     if (move) {
         struct task *earlier =
@@ -156,7 +157,7 @@ static void explain_file(struct tracer *tr, const struct task *task, struct line
         earlier->limit_seq--;
         if (move->stage)
             name_process(&earlier->step, move->stage);
-    } else if (name != v->path) {
+    } else if (moved) {
         push_file(tr, LINK_LINKED, v->path, v, v->seq);
     } else {
         push_writers(tr, v);
@@ -190,7 +191,7 @@ static bool push_producers(struct tracer *tr, const struct task *task, const str
 static bool is_listed(struct tracer *tr, const struct flow_input *input)
 {
     if (!input->version)
-        return (uintptr_t)map_put(&tr->listed, MAP_KEY(input->name),
+        return (uintptr_t)map_put(&tr->listed, span_of(input->name),
                                   (void *)(uintptr_t)tr->count) == tr->count;
     size_t *reader = &tr->versions[input->version->index].reader;
     bool listed = *reader == tr->count;
@@ -228,6 +229,8 @@ static bool push_input(struct tracer *tr, const struct task *task, const struct 
             return false;
         tr->stdin_shown = true;
         push(tr, LINEAGE_STDIN, LINK_STDIN, tr->flow->stdin_seq);
+    } else if (input->way == WAY_ROUTINE) {
+        tr->folded += input->count;
     } else if (input->way != WAY_NETWORK) {
         push_read(tr, task, input);
     } else if (!is_listed(tr, input)) {
@@ -347,7 +350,8 @@ int lineage_trace(struct tape *t, struct span path, const struct lineage_options
 {
     AUTO(lineage_free) struct lineage l = { 0 };
     struct span shown = state_relative(t, path);
-    int rc = flow_load(t, path, options->seq ? options->seq : STATE_END, &l.flow, err);
+    int rc =
+        flow_load(t, path, options->seq ? options->seq : STATE_END, !options->all, &l.flow, err);
 
     if (rc < 0)
         return rc;

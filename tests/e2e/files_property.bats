@@ -23,8 +23,9 @@ record_seed() {
     (cd work && "$PROGRAMS/file_ops" plant "$1" 30)
     cp -a work pristine
     cp -a work mirror
-    record --workspace work -- sh -c "cat >/tmp/job && chmod +x /tmp/job && /tmp/job act $1 $OPERATIONS" \
-        <"$PROGRAMS/file_ops" >log
+    # Of a file that had several names, the tape knows only those that the job used.
+    record --workspace work --read "$PROGRAMS" -- sh -c \
+        "find . -type f -links +1 -exec cat {} + >/dev/null; '$PROGRAMS/file_ops' act $1 $OPERATIONS" >log
     same "$(events '[.reason, .path]' --kind record.gap)" ""
 }
 
@@ -57,6 +58,7 @@ END
         record_seed "$seed"
         mirror "$seed"
         sandtape diff last --binary >changes.patch
+        find pristine -mindepth 1 -type d -empty -delete
         (cd pristine && GIT_CEILING_DIRECTORIES=$BATS_TEST_TMPDIR git apply --whitespace=nowarn ../changes.patch)
         same "$(git_listing pristine)" "$(git_listing mirror)"
         sandtape apply last >/dev/null

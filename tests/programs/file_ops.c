@@ -229,7 +229,6 @@ static const struct {
     { "replace-folder", replace_folder, 1, S_IFDIR, 0 },
 };
 
-/* An overlay splits hard links that were there before, so the first tree is made without them. */
 static struct op pick_op(bool plain)
 {
     struct op op = { .number = pick(1000000) };
@@ -239,7 +238,7 @@ static struct op pick_op(bool plain)
         total += kinds[i].weight;
     for (unsigned at = pick(total); at >= kinds[op.kind].weight; op.kind++)
         at -= kinds[op.kind].weight;
-    if (plain && kinds[op.kind].from)
+    if (plain && kinds[op.kind].from && kinds[op.kind].run != hard_link)
         op.kind = op.number % 2;
     pick_path(op.from, kinds[op.kind].from);
     pick_path(op.to, kinds[op.kind].to);
