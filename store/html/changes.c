@@ -25,6 +25,8 @@ static const char passing_sql[] =
     "SELECT path, iif(execs, 'run, then removed', 'removed'), 'file', NULL, NULL, output_sha256"
     " FROM files WHERE writes AND deletes AND ?2 NOT NULL AND path NOT IN (SELECT path FROM "
     "changes)"
+    " AND output_sha256 NOT IN (SELECT sha256 FROM changes WHERE sha256 NOT NULL)"
+    " AND output_sha256 NOT LIKE 'e3b0c44298fc1c14%'" /* empty */
     " ORDER BY execs = 0, first_seq LIMIT ?1";
 
 struct changes {
@@ -133,11 +135,9 @@ static void put_file(struct changes *c, sqlite3_stmt *row)
 
     html(p, "<details%m><summary>", open ? " open" : "");
     put_title(p, row);
-    html(p,
-         "<span class=num><span class=good>+%d</span> <span "
-         "class=bad>\u2212%d</span></span></summary>"
-         "<div class=diff><table>",
-         c->added, c->removed);
+    html(p, c->removed ? "<span class='num bad'>\u2212%d</span>" : "", c->removed);
+    html(p, c->added ? "<span class='num good'>+%d</span>" : "", c->added);
+    html(p, "</summary><div class=diff><table>");
     c->writing = true;
     diff_lines(buf_span(&before), buf_span(&after), DIFF_CONTEXT_LINES, count_or_put_line, c, &err);
     html(p, "</table></div>%m</details>\n",

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/escape.h"
+#include "base/mem.h"
 #include "base/units.h"
 #include "store/describe.h"
 
@@ -65,4 +66,19 @@ void html_cut(struct page *p, uint64_t shown, uint64_t total, const char *comman
     if (shown < total)
         html(p, "<p class=cut>%t more not shown. <code>sandtape %m %t</code> has all.</p>",
              format_count(total - shown).text, command, tape_start(p->tape)->id);
+}
+
+const char *html_activity(const char *kind)
+{
+    static const char *const names[][2] = {
+        { "net.dns", "Name look-up" },  { "net.connect", "Connection" },
+        { "net.datagram", "Datagram" }, { "net.listen", "Listening" },
+        { "net.http", "HTTP request" }, { "syscall.denied", "System call" },
+    };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (span_is(span_of(kind), names[i][0]))
+            return names[i][1];
+    return span_starts(span_of(kind), "file.") || span_starts(span_of(kind), "dir.") ? "File access"
+                                                                                     : kind;
 }

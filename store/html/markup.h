@@ -26,6 +26,8 @@ void html(struct page *p, const char *markup, ...);
 void html_lines(struct page *p, struct span text);
 /* Says how many items of a list are not shown, if any, and which command has them all. */
 void html_cut(struct page *p, uint64_t shown, uint64_t total, const char *command);
+/* An event's kind in plain words; the kind itself if there are none. */
+const char *html_activity(const char *kind);
 
 /* Each writes what is inside one section. */
 int html_timeline(struct page *p, struct error *err);

@@ -154,8 +154,8 @@ static int put_attention(struct page *p, struct error *err)
     for (const struct summary_denial *d = s->denials; d < s->denials + s->denial_count; d++) {
         html(p,
              "<tr><td class=fit><span class='pill bad'>Blocked</span><td><code>%p</code>"
-             "<td><code class=dim>%t %t</code><td class='num dim'>%t",
-             d->target, d->kind, d->detail, format_count(d->count).text);
+             "<td>%t <code class=dim>%t</code><td class='num dim'>%t",
+             d->target, html_activity(d->kind), d->detail, format_count(d->count).text);
         shown += d->count;
     }
     html(p, "</table></div>");
@@ -203,8 +203,8 @@ static int put_summary(struct page *p, struct error *err)
     const struct public_key *signer = tape_signer(p->tape);
     AUTO(buf_free) struct buf policy = { 0 };
     char hex[2 * KEY_BYTES + 1];
+    int rc = summary_load_inputs(&p->summary, err);
 
-    (void)err;
     html(p, "<dl>");
     put_fact(p, "Workspace", start->workspace);
     html(p, "<dt>Recording<dd>%t events, by the %t sensor in a %t sandbox",
@@ -221,7 +221,7 @@ static int put_summary(struct page *p, struct error *err)
         html_lines(p, buf_span(&policy));
         html(p, "</pre></details>");
     }
-    return 0;
+    return rc;
 }
 
 static const struct section {

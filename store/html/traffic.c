@@ -20,20 +20,6 @@ static void put_verdict(struct page *p, const char *verdict)
          verdict ?: "unknown");
 }
 
-static const char *activity_name(const char *kind)
-{
-    static const char *const names[][2] = {
-        { "net.dns", "Name look-up" },  { "net.connect", "Connection" },
-        { "net.datagram", "Datagram" }, { "net.listen", "Listening" },
-        { "net.http", "HTTP request" },
-    };
-
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (span_is(span_of(kind), names[i][0]))
-            return names[i][1];
-    return kind;
-}
-
 static int put_requests(struct page *p, struct error *err)
 {
     static const char sql[] =
@@ -82,7 +68,7 @@ int html_network(struct page *p, struct error *err)
         html(p,
              "<td><code>%t</code><td>%t <span class=dim>%t</span><td class=num>%t<td class=num>%t"
              "<td class=num>%t",
-             buf_text(&peer), activity_name(c->kind), c->protocol, format_count(c->count).text,
+             buf_text(&peer), html_activity(c->kind), c->protocol, format_count(c->count).text,
              traffic ? format_size(c->bytes_sent).text : "",
              traffic ? format_size(c->bytes_received).text : "");
     }

@@ -49,8 +49,9 @@ static void check_order(struct walk *w, const struct ledger_entry *e, uint64_t l
     struct hash previous;
 
     if (index > w->next_index)
-        problem(w, "%" PRId64 " missing before line %" PRIu64 " of the ledger",
-                index - w->next_index, line);
+        problem(w, "%" PRId64 " %s missing before line %" PRIu64 " of the ledger",
+                index - w->next_index, index - w->next_index == 1 ? "entry is" : "entries are",
+                line);
     else if (index < w->next_index)
         problem(w, "line %" PRIu64 " of the ledger is out of order", line);
     else if (!get_hash(e->json, "prev", &previous) || !hash_equal(&previous, &w->previous))
@@ -228,6 +229,29 @@ void chronicle_free(struct chronicle *h)
 struct chronicle_run *chronicle_find(const struct chronicle *h, const char *id)
 {
     return map_get(&h->runs, span_of(id));
+}
+
+bool chronicle_explain_absence(struct store *store, const char *id, struct error *err)
+{
+    AUTO(chronicle_free) struct chronicle c = { 0 };
+
+    if (!run_id_valid(span_of(id)))
+        return false;
+    chronicle_load(store, &(struct chronicle_options){ .only_run = id }, &c, NULL);
+    const struct chronicle_run *run = chronicle_find(&c, id);
+
+    if (!run || !(run->started || run->imported || run->removal))
+        return false;
+    if (run->removal)
+        error_format(err, 0, "run %s was pruned by %s on %.10s: %s", id,
+                     ledger_text(run->removal, "by"), ledger_text(run->removal, "time"),
+                     ledger_text(run->removal, "reason"));
+    else
+        error_format(err, 0, "run %s is in the ledger, but its tape is gone without a tombstone",
+                     id);
+    error_remedy(err,
+                 "`sandtape verify --all` checks the ledger; `sandtape import` restores a backup.");
+    return true;
 }
 
 int chronicle_identify(struct tape *t, json_t *entry, struct error *err)

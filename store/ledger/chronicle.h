@@ -35,6 +35,9 @@ int chronicle_load(struct store *store, const struct chronicle_options *options,
 void chronicle_free(struct chronicle *h); /* accepts a zeroed one; also serves AUTO */
 struct chronicle_run *chronicle_find(const struct chronicle *h, const char *id);
 
+/* If the ledger knows this run, whose tape is not there, says in `err` what became of it. */
+bool chronicle_explain_absence(struct store *store, const char *id, struct error *err);
+
 /* Sets what identifies a tape in an entry: "start", and "digest" or, if it is unsealed, "chain". */
 struct tape;
 int chronicle_identify(struct tape *t, json_t *entry, struct error *err);

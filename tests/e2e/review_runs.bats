@@ -1,0 +1,34 @@
+#!/usr/bin/env bats
+# Searching and erasing what real jobs did.
+# sensors: both
+
+load common
+load review
+
+@test "an input that was read through a hard link is found by its content" {
+    mkdir data
+    echo 'tx1,A101,120' >data/payments.csv
+    ln data/payments.csv innocent.txt
+    record -- true
+    record -- cat innocent.txt
+    before=$(found --limit 1)
+    rm innocent.txt
+    record -- sh -c 'ln data/payments.csv alias && cat alias'
+    same "$(found --read payments.csv --until "$(sandtape show "$before" --json | jq -r .started)")" ""
+    same "$(found --hash data/payments.csv)" "$before $(found --limit 1)"
+}
+
+@test "a real run is found by its program and output, and its data can be erased" {
+    echo 'Jo Example 4111' >customers.csv
+    record -- sh -c 'sort customers.csv >tmp && echo end >>tmp && mv tmp sorted.csv && cat sorted.csv'
+    id=$(found)
+    same "$(found --exec sh --exec sort --wrote sorted.csv --principal "$(id -un)")" "$id"
+    grep -rqaF 'Jo Example' "$SANDTAPE_HOME"
+    sandtape erase last --containing 'Jo Example' --reason 'request 1'
+    run -1 grep -rlaF 'Jo Example' "$SANDTAPE_HOME"
+    same "$(findings)" "$id erased"
+    sandtape prune last --reason 'test over'
+    same "$(sqlite3 "$SANDTAPE_HOME/shared.db" 'SELECT count(*) FROM chunks')" 0
+    record -- sort customers.csv
+    run -0 sandtape verify --all
+}
