@@ -286,5 +286,7 @@ int export_html(const struct export_job *job, struct error *err)
     }
     summary_free(&p.summary);
     buf_free(&p.scratch);
-    return rc == 0 && ferror(job->out) ? error_set(err, errno, "write the page") : rc;
+    if (rc == 0 && fflush(job->out) != 0)
+        return error_set(err, errno, "write the page");
+    return rc == 0 && ferror(job->out) ? error_set(err, EIO, "write the page") : rc;
 }

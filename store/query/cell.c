@@ -4,6 +4,7 @@
 #include "base/escape.h"
 #include "base/mem.h"
 #include "store/json.h"
+#include "store/mask.h"
 
 bool cell_is_number(enum event_field field)
 {
@@ -15,9 +16,15 @@ bool cell_is_number(enum event_field field)
 static void add_list(struct buf *out, struct span items, enum field_type type)
 {
     AUTO(json_drop) json_t *list = json_array();
+    AUTO(buf_free) struct buf masked = { 0 };
     struct span item;
     int64_t number;
 
+    /* As JSON, a password would no longer be seen to follow its flag. */
+    if (type == TYPE_TEXTS) {
+        mask_append(&masked, items);
+        items = buf_span(&masked);
+    }
     while (type == TYPE_TEXTS && span_split(&items, '\0', &item))
         json_array_append_new(list, json_from_bytes(item));
     while (type == TYPE_INTS && span_read(&items, &number, sizeof(number)))

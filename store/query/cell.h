@@ -5,7 +5,7 @@
 #include "store/event.h"
 
 bool cell_is_number(enum event_field field);
-/* Appends a value that is no number: text as it is, a hash in hex, a list as JSON. */
+/* Appends a value that is no number: text as it is, a hash in hex, a list as masked JSON. */
 void cell_text(struct buf *out, const struct event_value *value);
 
 /*

@@ -97,7 +97,7 @@ play() {
         fi
         iconv -f UTF-8 -t UTF-8 out >/dev/null
         [[ $format == csv || $format == html ]] || jq . out >/dev/null
-        contains "$(cat out)" 'ghp_****'
+        contains "$(cat out)" '****************'
         lacks "$(cat out)" ghp_0123
         lacks "$(cat out)" $'\e'
     done

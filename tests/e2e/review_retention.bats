@@ -157,8 +157,8 @@ present() {
 @test "a piece that other content has too stays, and erase says so" {
     head -c 65536 /dev/zero | tr '\0' a >first
     { cat first; echo tail; } >second
-    record -- cat first second >/dev/null
-    run -0 sandtape erase last second --output --reason x
+    record -- cksum first second
+    run -0 sandtape erase last second --reason x
     contains "$output" "Parts of it stay"
     sandtape cat last first | cmp - first
     run -0 sandtape erase last first --reason x

@@ -167,7 +167,7 @@ load review
         run -0 sandtape query "$style" --run last 'SELECT path, argv, host FROM events'
         lacks "$output" $'\e'
         lacks "$output" ghp_0123
-        contains "$output" 'ghp_****'
+        contains "$output" '****************'
     done
     same "$(sandtape query --json 'SELECT path FROM changes' | jq -r .path_b64 | base64 -d | head -c 10)" $'/work/a\nb\xff'
 }
