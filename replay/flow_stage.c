@@ -121,7 +121,7 @@ void stage_open_pipe(struct flow_stage *s, struct flow_pipe *pipe, bool writable
 {
     take_end(pipe, writable);
     if (writable)
-        add_producer(pipe, (struct flow_producer){ s, seq, false });
+        add_producer(pipe, (struct flow_producer){ s, seq, s->shell });
     else
         stage_add_input(s, (struct flow_input){ .way = WAY_PIPE, .seq = seq, .pipe = pipe });
 }

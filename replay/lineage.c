@@ -22,6 +22,7 @@ struct task {
 /* In these marks a `step` is 1 + its index, or 0 while there is none. */
 struct stage_marks {
     size_t step, launcher_step;
+    size_t reader; /* the last step that listed it as a producer */
     size_t next_input, next_instruction;
     uint64_t explained_seq;
     size_t *unfinished; /* inputs that a later limit may add to */
@@ -164,6 +165,16 @@ static void explain_file(struct tracer *tr, const struct task *task, struct line
     }
 }
 
+/* A parent that feeds a child and reads its answer already stands right above it. */
+static bool is_new_producer(struct tracer *tr, const struct task *task, const struct flow_stage *s)
+{
+    struct stage_marks *marks = &tr->stages[s->index];
+    bool listed = marks->reader == tr->count;
+
+    marks->reader = tr->count;
+    return !listed && s != task->stage && marks->step != task->step.parent + 1;
+}
+
 /* Returns whether a later limit could add to what came through the pipe. */
 static bool push_producers(struct tracer *tr, const struct task *task, const struct flow_pipe *pipe)
 {
@@ -181,7 +192,7 @@ static bool push_producers(struct tracer *tr, const struct task *task, const str
         if (p->seq >= task->limit_seq)
             return true;
         unfinished = unfinished || p->stage->end_seq >= task->limit_seq;
-        if (p->stage != task->stage)
+        if (is_new_producer(tr, task, p->stage))
             push_stage(tr, LINK_PIPED, p->stage, task->limit_seq)->optional =
                 p->shared && pipe->producer_count > 1;
     }

@@ -50,6 +50,7 @@ in_each_shell() {
     in_each_shell 'x=$(cat a); sort >out <<END
 $x
 END' "a"
+    in_each_shell 'mkfifo p; cat a >p & cat c >x; sort p >out' "a"
     record -- bash -c 'cat c >x; paste <(sort a) <(sort b) >out'
     same "$(inputs out)" "a b"
 }
