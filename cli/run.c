@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/report.h"
+#include "cli/run_wait.h"
 #include "replay/apply.h"
 #include "runner/policy/keys.h"
 #include "store/json.h"
@@ -162,6 +163,7 @@ static int run(const struct cli_args *args, struct error *err)
     AUTO(json_drop) json_t *labels = json_object();
     AUTO(store_drop) struct store *store = NULL;
     bool capture = cli_has(args, "json");
+    struct run_wait wait = { 0 };
     struct run_outcome outcome;
 
     policy_init(&policy);
@@ -185,10 +187,12 @@ static int run(const struct cli_args *args, struct error *err)
         .allow_terminal = !capture,
         .own_process = true,
         .cancel_fd = -1,
+        .on_stage = cli_has(args, "quiet") ? NULL : run_wait_stage,
+        .context = &wait,
     };
 
     rc = run_job(&request, &outcome, err);
-    if (outcome.ending.mid_line && (rc < 0 || !cli_has(args, "quiet")))
+    if (request.on_stage ? wait.mid_line : rc < 0 && outcome.ending.mid_line)
         fputc('\n', stderr);
     /* A program that asked for the result object gets one for an interrupted tape too. */
     if (rc < 0 && capture && outcome.id[0])

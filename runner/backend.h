@@ -55,11 +55,14 @@ struct backend_ops {
     /* As in struct gateway_job, with the backend as their context. */
     int (*make_socket)(void *b, int domain, int type, int protocol, struct error *err);
     bool (*attribute)(void *b, int protocol, uint16_t source_port, struct event *e);
-    /* Lets the job run, and returns once all its processes are gone. */
-    int (*run)(struct backend *b, const struct backend_control *control, struct error *err);
+    /* Lets the job run, and returns once all its processes are gone, with `mid_line` set. */
+    int (*run)(struct backend *b, const struct backend_control *control, struct job_ending *ending,
+               struct error *err);
     /* Records the last events, and says how it ended. Fails if the record is not whole. */
     int (*finish)(struct backend *b, struct run_end *end, struct job_ending *ending,
                   struct error *err);
+    /* Takes the sandbox down. The one call made on another thread, while the tape is sealed. */
+    void (*dismantle)(struct backend *b);
     /* Waits for a slow reader to take the rest of the output. The sink may be gone by now. */
     int (*deliver)(struct backend *b, struct error *err);
     void (*free)(struct backend *b);

@@ -27,20 +27,27 @@ static struct namespace_run *self(void *backend)
     return backend;
 }
 
+static void dismantle(struct backend *b)
+{
+    struct namespace_run *n = self(b);
+
+    if (n->sandbox)
+        sandbox_kill(n->sandbox);
+    recorder_free(TAKE(n->recorder));
+    observer_free(TAKE(n->meter.observer));
+    fd_drop(&n->meter.proc_fd);
+    sandbox_free(TAKE(n->sandbox));
+    limits_free(TAKE(n->limits));
+}
+
 static void free_run(struct backend *b)
 {
     struct namespace_run *n = self(b);
 
     supervisor_free(n->supervisor);
-    if (n->sandbox)
-        sandbox_kill(n->sandbox);
     streams_free(n->streams);
     loop_free(n->loop);
-    recorder_free(n->recorder);
-    observer_free(n->meter.observer);
-    fd_drop(&n->meter.proc_fd);
-    sandbox_free(n->sandbox);
-    limits_free(n->limits);
+    dismantle(b);
     free(n);
 }
 
@@ -169,7 +176,8 @@ static bool attribute(void *b, int protocol, uint16_t source_port, struct event 
     return recorder_attribute(self(b)->recorder, protocol, source_port, e);
 }
 
-static int run(struct backend *b, const struct backend_control *control, struct error *err)
+static int run(struct backend *b, const struct backend_control *control, struct job_ending *ending,
+               struct error *err)
 {
     struct namespace_run *n = self(b);
 
@@ -184,7 +192,10 @@ static int run(struct backend *b, const struct backend_control *control, struct 
         .limits = n->limits,
         .meter = &n->meter,
     });
-    return supervisor_run(n->supervisor, err);
+    int rc = supervisor_run(n->supervisor, err);
+
+    ending->mid_line = streams_mid_line(n->streams);
+    return rc;
 }
 
 static void explain_failure(struct namespace_run *n, struct run_end *end)
@@ -224,6 +235,7 @@ const struct backend_ops namespace_backend = {
     .attribute = attribute,
     .run = run,
     .finish = finish,
+    .dismantle = dismantle,
     .deliver = deliver,
     .free = free_run,
 };

@@ -168,19 +168,17 @@ static int bind_cpus(pid_t pid, uint64_t count)
 
 static struct rlimit callers_open_files;
 
-/* The recorder and the gateway hold descriptors on the job's behalf. */
-static void raise_own_open_files(void)
+static void note_open_files(void)
 {
     getrlimit(RLIMIT_NOFILE, &callers_open_files);
-    setrlimit(RLIMIT_NOFILE,
-              &(struct rlimit){ callers_open_files.rlim_max, callers_open_files.rlim_max });
 }
 
 int limits_bind(struct limits *l, pid_t job_pid, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, raise_own_open_files);
+    /* The recorder raises this process's own limit, which a later job must not inherit. */
+    pthread_once(&once, note_open_files);
     prlimit(job_pid, RLIMIT_NOFILE, &callers_open_files, NULL);
 
     if (l->means[LIMIT_PIDS] == BY_RLIMIT && bind_tasks(job_pid, l->set[LIMIT_PIDS].value) < 0)

@@ -1,6 +1,7 @@
 /* The host's side of a run: secrets, gateway and tape, around whichever backend holds the job. */
 #include "runner/run.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -217,6 +218,12 @@ static int start_recording(struct run *r, struct error *err)
                          err);
 }
 
+static void announce(const struct run *r, enum run_stage stage, const struct job_ending *ending)
+{
+    if (r->request->on_stage)
+        r->request->on_stage(r->request->context, stage, ending);
+}
+
 static int record_job(struct run *r, struct job_ending *ending, struct error *err)
 {
     const struct backend_ops *ops = r->backend->ops;
@@ -230,9 +237,19 @@ static int record_job(struct run *r, struct job_ending *ending, struct error *er
     if (rc < 0)
         return rc;
     control.failure_fd = writer_failure_fd(r->writer);
-    rc = ops->run(r->backend, &control, err);
+    announce(r, STAGE_RUNNING, ending);
+    rc = ops->run(r->backend, &control, ending, err);
+    announce(r, STAGE_SEALING, ending);
     gateway_finish(r->gateway);
     return rc < 0 ? rc : ops->finish(r->backend, &r->end, ending, err);
+}
+
+static void *dismantle(void *backend)
+{
+    struct backend *b = backend;
+
+    b->ops->dismantle(b);
+    return NULL;
 }
 
 static int seal(struct run *r, struct run_outcome *out, struct error *err)
@@ -240,7 +257,13 @@ static int seal(struct run *r, struct run_outcome *out, struct error *err)
     /* A failure here is the writer's, which reports it. */
     redactor_finish(r->redactor);
     redact_end(r->secrets.all, &r->end);
+    /* Both take milliseconds, much of it in waiting for the kernel. */
+    pthread_t thread;
+    bool threaded = pthread_create(&thread, NULL, dismantle, r->backend) == 0;
     int rc = writer_seal(r->writer, &r->end, out->citation, err);
+
+    if (threaded)
+        pthread_join(thread, NULL);
 
     if (rc < 0) {
         out->citation[0] = '\0';
@@ -278,15 +301,17 @@ int run_job(const struct run_request *request, struct run_outcome *out, struct e
         return error_fail(err, EINVAL, "there is no command to run");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    announce(&r, STAGE_PREPARING, &out->ending);
     int rc = open_job(&r, err);
 
     if (rc == 0)
         rc = record_job(&r, &out->ending, err);
+    if (rc == 0)
+        rc = seal(&r, out, err);
+    announce(&r, STAGE_DONE, &out->ending);
     if (!r.writer)
         return rc;
     memcpy(out->id, r.start.id, sizeof(out->id));
-    if (rc == 0)
-        rc = seal(&r, out, err);
     if (rc < 0)
         return explain_interruption(&r, rc, err);
     rc = r.backend->ops->deliver(r.backend, err);

@@ -9,6 +9,13 @@ enum {
     RUN_EXIT_FAILURE = 125, /* of sandtape itself */
 };
 
+enum run_stage {
+    STAGE_PREPARING,
+    STAGE_RUNNING,
+    STAGE_SEALING,
+    STAGE_DONE, /* always reached */
+};
+
 /* Start from RUN_REQUEST_INIT. All is borrowed, and what is not marked required may stay unset. */
 struct run_request {
     struct store *store;               /* required */
@@ -27,6 +34,10 @@ struct run_request {
     bool allow_terminal; /* where `stdio` is a terminal, the job gets one */
     bool own_process;    /* pass this process's signals on, and stop it when the job is suspended */
     int cancel_fd;       /* once it is readable or closed, the job is asked to end, then killed */
+
+    /* Called on the caller's thread. `ending` says nothing before STAGE_SEALING. */
+    void (*on_stage)(void *context, enum run_stage stage, const struct job_ending *ending);
+    void *context;
 };
 
 #define RUN_REQUEST_INIT \

@@ -192,7 +192,9 @@ static void deadline_passed(void *context)
 {
     struct supervisor *s = context;
 
-    s->past_deadline |= !s->over;
+    if (s->over)
+        return;
+    s->past_deadline = true;
     sandbox_kill(s->spec.sandbox);
 }
 
@@ -348,11 +350,8 @@ int supervisor_finish(struct supervisor *s, struct run_end *end, struct job_endi
                              "limits_hit", name_limits(s->limits_hit));
     end->cpu_us = s->spec.meter->latest.cpu_us;
     end->peak_memory_bytes = s->spec.meter->latest.peak_memory_bytes;
-    *ending = (struct job_ending){
-        .broke_limit = s->limits_hit & (LIMIT_BIT(LIMIT_OUTPUT) | LIMIT_BIT(LIMIT_DISK)),
-        .interrupted_by_key = s->interrupted_by_key && end->signal == SIGINT,
-        .mid_line = streams_mid_line(s->spec.streams),
-    };
+    ending->broke_limit = s->limits_hit & (LIMIT_BIT(LIMIT_OUTPUT) | LIMIT_BIT(LIMIT_DISK));
+    ending->interrupted_by_key = s->interrupted_by_key && end->signal == SIGINT;
     return 0;
 }
 

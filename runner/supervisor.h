@@ -28,6 +28,7 @@ int supervisor_run(struct supervisor *s, struct error *err);
 /* After the recorder has finished: records the final usage, and says how the job ended. */
 int supervisor_finish(struct supervisor *s, struct run_end *end, struct job_ending *ending,
                       struct error *err);
+/* Needs only the loop and the streams. */
 int supervisor_deliver(struct supervisor *s, struct error *err);
 
 struct span supervisor_last_output(const struct supervisor *s);

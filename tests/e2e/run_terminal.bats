@@ -154,6 +154,13 @@ END
     modes_are_restored
 }
 
+@test "the summary follows the job's last words on a line of its own" {
+    type_line "$SANDTAPE run --sensor $TEST_SENSOR -- printf unfinished"
+    shows '^unfinished$'
+    shows '^sandtape: run'
+    modes_are_restored
+}
+
 @test "closing the terminal cancels the run and seals it" {
     type_line 'record -- sh -c "echo go-\$((1 + 1)); exec sleep 60"'
     shows go-2

@@ -1,51 +1,39 @@
 /* Runs as a front end other than the command line starts them: on threads, with no streams. */
-#include <ftw.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <sys/stat.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include <cmocka.h>
 
 #include "base/mem.h"
 #include "runner/limits.h"
 #include "runner/run.h"
-#include "store/tape.h"
+#include "tests/support/fixture.h"
 
+static struct fixture fixture;
 static char folder[] = "/tmp/sandtape-run-XXXXXX";
-static struct store *store;
 static struct policy policy;
 
 static int set_up(void **state)
 {
     (void)state;
-    if (!mkdtemp(folder) || chdir(folder) < 0 || mkdir("work", 0755) < 0)
+    fixture_store(&fixture);
+    if (!mkdtemp(folder))
         return -1;
-    AUTO(mem_drop) char *home = mem_printf("%s/store", folder);
-
-    setenv("SANDTAPE_HOME", home, 1);
-    unsetenv("SUDO_UID");
     policy_init(&policy);
     policy.sensor = SENSOR_PTRACE;
-    policy.workspace = mem_printf("%s/work", folder);
-    return store_open(true, &store, NULL);
-}
-
-static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *where)
-{
-    (void)st;
-    (void)type;
-    (void)where;
-    return remove(path);
+    policy.workspace = mem_strdup(folder);
+    return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    store_free(store);
+    fixture_free(&fixture);
     policy_free(&policy);
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return rmdir(folder);
 }
 
 struct attempt {
@@ -59,7 +47,7 @@ static struct attempt attempt_for(char *const *argv)
 {
     struct attempt a = { .request = RUN_REQUEST_INIT };
 
-    a.request.store = store;
+    a.request.store = fixture.store;
     a.request.policy = &policy;
     a.request.argv = argv;
     return a;
@@ -97,7 +85,7 @@ static void principal_parent_and_id_are_sealed(void **state)
     second.request.parent = first.outcome.citation;
     attempt_run(&second);
     assert_ended(&second, RUN_EXITED, 4);
-    assert_int_equal(tape_open(store, id, &tape, NULL), 0);
+    assert_int_equal(tape_open(fixture.store, id, &tape, NULL), 0);
     assert_string_equal(tape_citation(tape), second.outcome.citation);
     assert_string_equal(tape_start(tape)->principal, "tenant/agent");
     assert_string_equal(tape_start(tape)->parent, first.outcome.citation);
