@@ -66,7 +66,7 @@ struct rect table_split(struct rect *area, size_t rows_wanted, struct span title
             draw_text(rect_row(pane, row), span_of(row ? DIM "│" : DIM "┌"), GROUND_NONE);
         pane = rect_inset(pane, 0, 1);
     } else if (area->rows >= MIN_SPLIT_ROWS) {
-        area->rows = (int)MIN(rows_wanted, (size_t)(area->rows - area->rows * 3 / 8));
+        area->rows = (int)MIN(rows_wanted, (size_t)(area->rows - 3 - area->rows / 5));
         pane = rect_inset(pane, area->rows, 0);
     } else {
         pane.rows = 0;

@@ -180,3 +180,32 @@ load tmux
     press '$'
     shows '^›.*compiled .*unit5456.c'
 }
+
+@test "the shell and the replay get the terminal, and give it back" {
+    SANDTAPE=$TOOLS/ui_host open_tape story
+    press d s
+    shows '^asked: replay st1ry0*.tape --until 43 --shell$'
+    press 'echo $((6 * 7))' Enter
+    shows '(^| )42$'
+    press C-c
+    shows '\^C'
+    press C-d
+    shows '^›.*connect drop.example'
+    press r
+    shows '^asked: replay st1ry0*.tape$' 'Press Enter'
+    press Enter
+    shows '^›.*connect drop.example'
+    press q
+    shows 'ended with 0'
+}
+
+@test "two runs are compared by marking one and then the other" {
+    tape clean
+    SANDTAPE=$TOOLS/ui_host open_tape story
+    press c
+    shows '^ Marked' '2 runs'
+    press j c
+    shows 'Comparison' 'asked: compare st1ry0*.tape c1ean0*.tape'
+    press q
+    shows '2 runs'
+}

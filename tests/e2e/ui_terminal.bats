@@ -206,3 +206,17 @@ load tmux
     run -2 sandtape play last --speed nan
     contains "$output" "--speed: 'nan' is not a number from"
 }
+
+@test "it can be suspended and resumed" {
+    tape story
+    HISTFILE=/dev/null term -f /dev/null new-session -d -x 80 -y 24 bash --norc --noprofile 3>&-
+    press "$SANDTAPE ui last" Enter
+    shows verified
+    press C-z
+    shows Stopped
+    same "$(term display -p '#{alternate_on} #{cursor_flag} #{mouse_any_flag}')" '0 1 0'
+    press fg Enter
+    shows verified
+    press 5
+    shows VERDICT
+}
