@@ -97,7 +97,10 @@ static int run_export(const struct cli_args *args, struct error *err)
     if (rc < 0 || (rc = run_open(args->words[0], &run, err)) < 0 ||
         (rc = check_tape(run.tape, format, cli_has(args, "force"), &report, err)) < 0)
         return rc;
-    struct export_job job = { run.tape, &report, stdout };
+    AUTO(progress_end) struct progress progress = { .label = "Exporting" };
+    struct export_job job = { run.tape, &report, stdout,
+                              path || !print_is_terminal(stdout) ? progress_update : NULL,
+                              &progress };
 
     return path && strcmp(path, "-") != 0 ? write_file(format, &job, path, err)
                                           : format->write(&job, err);

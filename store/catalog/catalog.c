@@ -212,7 +212,11 @@ static int bring_up_to_date(struct catalog *c, bool rebuild, struct error *err)
         rc = connect_db(c, err);
     if (rc == 0)
         rc = rebuild ? -ESTALE : catch_up(c, opening, err);
-    if (rc == -ESTALE || rc == -EBADMSG) {
+    /* A full disk is just when people need to look through their runs, and to prune them. */
+    bool unwritable = rc == -ENOSPC || rc == -EDQUOT || rc == -EACCES || rc == -EROFS;
+
+    if (rc == -ESTALE || rc == -EBADMSG || (unwritable && !c->temporary)) {
+        c->temporary |= unwritable;
         if (err)
             *err = (struct error){ 0 };
         rc = start_afresh(c, err);

@@ -20,7 +20,8 @@ struct store_observer {
 
 /*
  * Opens the catalog and brings it up to date, also with tapes that changed behind the ledger's
- * back. One that is missing or corrupt is built anew; in a read-only store, a temporary one is.
+ * back. One that is missing or corrupt is built anew; in a read-only or full store, a temporary one
+ * is.
  */
 int catalog_open(struct store *store, const struct store_observer *observer, struct catalog **out,
                  struct error *err);

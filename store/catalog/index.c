@@ -75,8 +75,11 @@ static int add_details(struct indexing *x, struct error *err)
 
     if (rc == 0)
         rc = tape_tables(x->tape, &from, err);
+    if (rc < 0 || (rc = db_exec(from, "BEGIN", err)) < 0)
+        return rc;
     for (int i = 0; rc == 0 && i < PLAIN_TABLES; i++)
         rc = copy_table(x, from, schema_tables[i].name, err);
+    db_exec(from, "COMMIT", NULL);
     if (rc == 0)
         rc = catalog_add_terms(x->catalog, x->tape, x->job->slot, err);
     x->current = rc == 0;
@@ -211,6 +214,8 @@ static int read_tape(struct indexing *x, uint64_t max_events, struct error *err)
         rc = check_tape(tape, err);
     if (rc == 0)
         rc = recall_row(x, err);
+    if (rc == 0 && x->current && tape_end(tape)->status == RUN_RUNNING)
+        return 0;
     if (rc == 0 && !x->current && tape_event_count(tape) <= max_events)
         rc = add_details(x, err);
     return rc < 0 ? rc : write_row(x, err);

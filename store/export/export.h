@@ -9,6 +9,8 @@ struct export_job {
     struct tape *tape;
     const struct verify_report *report; /* of that tape */
     FILE *out;
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* may be NULL */
+    void *context;
 };
 
 struct export_format {

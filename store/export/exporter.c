@@ -8,6 +8,7 @@
 
 enum {
     FLUSH_BYTES = 64 * 1024,
+    PROGRESS_EVENTS = 4096,
     MAX_COMMAND_BYTES = 32 * 1024,
 };
 
@@ -86,6 +87,8 @@ int exporter_events(struct exporter *s, exporter_fn *visit, void *context, struc
         visit(s, &e, actor, context);
         if (actor)
             follow(s, actor, &e);
+        if (s->job->progress && e.seq % PROGRESS_EVENTS == 0)
+            s->job->progress(s->job->context, e.seq, tape_event_count(s->job->tape));
         rc = exporter_flush(s, false, err);
     }
     return rc < 0 ? rc : exporter_flush(s, true, err);

@@ -187,7 +187,8 @@ int export_intoto(const struct export_job *job, struct error *err)
 
     if (!spool)
         return error_set(err, errno, "make a temporary file");
-    int rc = write_statement(&(struct export_job){ job->tape, job->report, spool }, err);
+    int rc = write_statement(
+        &(struct export_job){ .tape = job->tape, .report = job->report, .out = spool }, err);
 
     if (rc < 0)
         return rc;

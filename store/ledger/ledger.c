@@ -10,6 +10,11 @@
 #include "store/ledger/lock.h"
 #include "store/ledger/merkle.h"
 
+enum {
+    RESERVE_BYTES = 128 * 1024,
+    RESERVE_EVERY = 64, /* entries */
+};
+
 /* The locked ledger, and where it ends. */
 struct tail {
     struct store *store;
@@ -49,6 +54,9 @@ static int put_entry(struct tail *t, const char *kind, const char *run_id, json_
 
     if (rc < 0)
         return rc;
+    /* Room is set aside, so that a full disk can still take the tombstones that free it. */
+    if (t->at.size % RESERVE_EVERY == 0)
+        fallocate(t->fd, FALLOC_FL_KEEP_SIZE, (off_t)t->bytes, RESERVE_BYTES);
     ssize_t written = pwrite(t->fd, line.data, line.len, (off_t)t->bytes);
 
     if (written != (ssize_t)line.len)

@@ -234,7 +234,10 @@ static int prune(struct pruning *p, struct error *err)
             o->observer->progress(o->observer->context, i, r->count);
         rc = r->runs[i].kept ? 0 : remove_run(p, &r->runs[i], err);
     }
-    if (rc == 0 && !o->dry_run && r->removed && (rc = catalog_refresh(catalog, err)) == 0)
+    /* Afresh, since on a full disk the first was a temporary one. */
+    catalog_free(TAKE(catalog));
+    if (rc == 0 && !o->dry_run && r->removed &&
+        (rc = catalog_open(p->store, NULL, &catalog, err)) == 0)
         rc = catalog_scrub(catalog, err);
     if (rc == 0)
         collect(p);

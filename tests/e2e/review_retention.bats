@@ -165,3 +165,19 @@ present() {
     lacks "$output" "Parts of it stay"
     run -0 sandtape verify last
 }
+
+@test "on a full disk, runs can still be searched and pruned" {
+    unshare -rm true || skip "needs a mount namespace"
+    mkdir disk
+    # shellcheck disable=SC2016 # for the inner shell
+    run -3 unshare -rm sh -ec 'mount -t tmpfs -o size=4M tmpfs disk
+        export SANDTAPE_HOME=$PWD/disk/store
+        "$1" office
+        rm disk/store/catalog.db-shm
+        cat /dev/zero >disk/filler || true
+        "$0" ls --read ledger-2025.csv
+        "$0" prune --max-size 150K
+        "$0" verify --all' "$SANDTAPE" "$TOOLS/sample_store"
+    contains "$output" archive.py
+    contains "$output" "1 intact, 3 pruned, 1 with gaps"
+}
