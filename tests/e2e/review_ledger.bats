@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The ledger, checkpoints, `verify --all`, `trust` and `import`.
+# shellcheck disable=SC2030,SC2031 # each test has its own SANDTAPE_HOME
 
 load common
 load review
