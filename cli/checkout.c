@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "cli/files.h"
 #include "cli/open.h"
@@ -79,6 +80,9 @@ static int choose_fill(const struct cli_args *args, const struct opened_run *run
     if (!signer || !trust_is_own(run->store, signer))
         return cli_usage_error(err, "this store did not sign the tape: name the folder to fill "
                                     "from with --fill-from DIR");
+    if (options->from && !path_within(span_of(options->from), state_workspace(run->tape), NULL))
+        return cli_usage_error(err, "--fill copies from the workspace, and %s is not in it",
+                               options->from);
     options->fill = options->from ? options->from : state_workspace(run->tape).data;
     return 0;
 }

@@ -142,7 +142,8 @@ static int load(struct tape *t, char **path, struct history *h, struct error *er
     int rc = history_load(t, span_of(*path), h, err);
 
     if (rc < 0 || h->count || (rc = state_at(t, STATE_END, &tree, err)) < 0 ||
-        (rc = state_follow(tree, span_of(*path), &real, err)) < 0 || strcmp(real.data, *path) == 0)
+        (rc = state_follow(tree, span_of(*path), &real, err)) < 0 ||
+        span_is(buf_span(&real), *path))
         return rc;
     history_free(h);
     free(*path);

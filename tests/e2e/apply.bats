@@ -146,6 +146,23 @@ Would apply 6 changes to $WORK."
 key=$TOKEN"
 }
 
+@test "erased content is not applied" {
+    record -- sh -c 'echo personal >record; echo x >other'
+    sandtape erase last record --reason test
+    run -1 sandtape apply last
+    contains "$output" "record: its content was erased"
+    same "$(ls)" ""
+}
+
+@test "another folder takes the changes, also across file systems" {
+    mkdir part ../copy ../copy/part
+    record -- sh -c 'echo x >part/f; ln -s f part/l'
+    run -0 unshare -rm sh -c 'mount -t tmpfs none ../copy/part &&
+        "$0" apply last --workspace ../copy >/dev/null && cd ../copy && find . | sort && cat part/l' "$SANDTAPE"
+    same "$output" $'.\n./part\n./part/f\n./part/l\nx'
+    same "$(ls part)" ""
+}
+
 @test "an apply that is killed at any step is finished by the next" {
     mkdir was-folder
     echo old | tee edited was-file was-folder/f >gone

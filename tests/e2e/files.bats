@@ -7,7 +7,7 @@ load common
 
 # on_terminal COMMAND...: its output when that is a terminal.
 on_terminal() {
-    NO_COLOR=1 SANDTAPE_PAGER=cat script -qec "$(printf '%q ' "$@")" /dev/null </dev/null
+    SHELL=$BASH NO_COLOR=1 SANDTAPE_PAGER=cat script -qec "$(printf '%q ' "$@")" /dev/null </dev/null
 }
 
 tape_bytes() {
@@ -147,6 +147,7 @@ END
     same "$(cd ../start && grep -r . . | sort)" $'./edited:old\n./lib/untouched:kept'
     same "$(sandtape checkout last ../temporary --folder /tmp/t --json | jq .files)" 1
     same "$(cat ../temporary/f)" t
+    run -2 sandtape checkout last ../never --folder /etc --fill
     run -1 sandtape checkout last ../end
     contains "$output" "is not empty"
 }

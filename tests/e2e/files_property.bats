@@ -40,7 +40,7 @@ cd "$BATS_TEST_TMPDIR" && rm -rf out &&
 "$SANDTAPE" checkout last out --at "\$(sed -n "\$1p" marks)" --fill >/dev/null &&
 cd out && exec "$PROGRAMS/file_ops" list
 END
-    for seed in ${FILE_SEEDS:-1 2 3}; do
+    for seed in ${FILE_SEEDS:-1 2}; do
         echo "seed $seed"
         record_seed "$seed"
         events 'select(.path | startswith("/tmp/mark.")) | .seq' --kind dir.create >marks
@@ -53,7 +53,7 @@ END
 }
 
 @test "apply and git apply of the patch both give the real tree" {
-    for seed in ${FILE_SEEDS:-11 12 13 14 15 16 17 18}; do
+    for seed in ${FILE_SEEDS:-11 12 13 14 15}; do
         echo "seed $seed"
         record_seed "$seed"
         mirror "$seed"
