@@ -72,6 +72,24 @@ void files_note_incomplete(struct tape *t)
                    counts.gaps, plural(counts.gaps), tape_start(t)->id);
 }
 
+void files_note_remarks(const struct apply_plan *plan)
+{
+    enum {
+        MOST_NAMED = 10
+    };
+    size_t count = 0;
+
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct apply_item *item = &plan->items[i];
+
+        if (item->reason && ++count <= MOST_NAMED)
+            files_note("%s %s: %s", item->state == APPLY_SKIPPED ? "skipped" : "applied",
+                       item->path, item->reason);
+    }
+    if (count > MOST_NAMED)
+        files_note("and %zu more like these", count - MOST_NAMED);
+}
+
 struct neighbour {
     struct spelling spelling;
     char *name, *path;
