@@ -1,29 +1,18 @@
 /* Words a run's summary. Everything in it comes from the tape, and is untrusted. */
-#include "cli/report.h"
+#include "cli/report_state.h"
 
 #include <inttypes.h>
 
 #include "base/escape.h"
 #include "base/mem.h"
 #include "base/path.h"
-#include "cli/sheet.h"
-#include "runner/policy/network.h"
 #include "runner/policy/policy.h"
 #include "store/describe.h"
 #include "store/mask.h"
 
 enum {
-    SHORT_LIST = 5,
     SHORT_BACKTRACE = 8,
     SHORT_COMMAND = 400,
-};
-
-struct report {
-    struct sheet sheet;
-    const struct summary *s;
-    const struct run_start *start;
-    const struct run_end *end;
-    bool all;
 };
 
 static struct report report_on(FILE *out, const struct summary *s, bool all)
@@ -31,20 +20,19 @@ static struct report report_on(FILE *out, const struct summary *s, bool all)
     return (struct report){ { .out = out }, s, tape_start(s->tape), tape_end(s->tape), all };
 }
 
-/* How many of a list to show: a line that says "1 more" might as well be that one. */
-static size_t shown_of(const struct report *r, size_t count, size_t most)
+size_t report_shown(const struct report *r, size_t count, size_t most)
 {
     return r->all || count <= most + 1 ? count : most;
 }
 
-static void say_more(struct report *r, uint64_t hidden, const char *command, const char *flags)
+void report_more(struct report *r, uint64_t hidden, const char *command, const char *flags)
 {
     if (hidden)
         sheet_line(&r->sheet, COLOR_DIM, "and %s more: sandtape %s %.8s%s",
                    format_count(hidden).text, command, r->start->id, flags);
 }
 
-static void add_part(struct buf *list, const char *text)
+void report_add_part(struct buf *list, const char *text)
 {
     buf_printf(list, "%s%s", list->len ? ", " : "", text);
 }
@@ -161,30 +149,30 @@ static void say_change(struct report *r, const struct summary_change *change)
 static void say_changes(struct report *r, const char *remark)
 {
     const struct summary_counts *c = &r->s->counts;
-    size_t shown = shown_of(r, r->s->change_count, SHORT_LIST);
+    size_t shown = report_shown(r, r->s->change_count, SHORT_LIST);
     AUTO(buf_free) struct buf totals = { 0 };
 
     if (c->created)
-        add_part(&totals, counted(c->created, "created", "created").text);
+        report_add_part(&totals, counted(c->created, "created", "created").text);
     if (c->modified)
-        add_part(&totals, counted(c->modified, "modified", "modified").text);
+        report_add_part(&totals, counted(c->modified, "modified", "modified").text);
     if (c->deleted)
-        add_part(&totals, counted(c->deleted, "deleted", "deleted").text);
+        report_add_part(&totals, counted(c->deleted, "deleted", "deleted").text);
     r->sheet.label = "Changed";
     sheet_line(&r->sheet, COLOR_NONE, "%s%s", totals.data ?: "nothing", totals.len ? remark : "");
     for (size_t i = 0; i < shown; i++)
         say_change(r, &r->s->changes[i]);
-    say_more(r, c->created + c->modified + c->deleted - shown, "diff", " --stat");
+    report_more(r, c->created + c->modified + c->deleted - shown, "diff", " --stat");
 }
 
 static void say_inputs(struct report *r)
 {
     const struct summary *s = r->s;
-    size_t shown = shown_of(r, s->inputs.count, SHORT_LIST);
+    size_t shown = report_shown(r, s->inputs.count, SHORT_LIST);
     AUTO(buf_free) struct buf text = { 0 };
 
     for (size_t i = 0; i < shown; i++) {
-        add_part(&text, "");
+        report_add_part(&text, "");
         describe_path(&text, span_of(s->inputs.items[i]), r->start->workspace);
     }
     if (s->input_count > shown)
@@ -194,131 +182,6 @@ static void say_inputs(struct report *r)
             &text, text.len ? "; also %s" : "only %s",
             counted(s->routine_reads, "library or system file", "libraries and system files").text);
     say_if(r, "Read", text.data);
-}
-
-/*
- * A peer's line is that of its connections: look-ups and requests that went well would repeat it.
- * The C library tries sockets that are not there on every look-up of a user or a host.
- */
-static bool is_traffic(const struct summary_connection *c)
-{
-    bool ok = strcmp(c->result, "ok") == 0;
-
-    if (span_is(span_of(c->verdict), "denied") || (!ok && span_is(span_of(c->protocol), "unix")))
-        return false;
-    return !ok || (strcmp(c->kind, "net.dns") != 0 && strcmp(c->kind, "net.http") != 0);
-}
-
-static void say_connection(struct report *r, const struct summary_connection *c)
-{
-    AUTO(buf_free) struct buf peer = { 0 };
-    AUTO(buf_free) struct buf note = { 0 };
-    bool listens = strcmp(c->kind, "net.listen") == 0, failed = strcmp(c->result, "ok") != 0;
-
-    buf_add_text(&peer, listens                           ? "listened on "
-                        : strcmp(c->kind, "net.dns") == 0 ? "look-up of "
-                                                          : "");
-    describe_peer(&peer, span_of(c->host), span_of(c->address), c->port);
-    buf_printf(&note, "%s%s%s", c->verdict ?: "", c->protocol ? " " : "", c->protocol ?: "");
-    if (failed)
-        buf_printf(&note, ", failed with %s", c->result);
-    if (c->count > 1)
-        add_part(&note, counted(c->count, "time", "times").text);
-    if (c->bytes_sent || c->bytes_received)
-        buf_printf(&note, ", sent %s, received %s", format_size(c->bytes_sent).text,
-                   format_size(c->bytes_received).text);
-    sheet_item(&r->sheet, failed ? COLOR_YELLOW : COLOR_NONE, peer.data, note.data);
-    if (failed && c->reason)
-        sheet_line(&r->sheet, COLOR_YELLOW, "%s%s", c->reason,
-                   strcmp(c->result, "EKEYREJECTED") == 0 ? "; --ca FILE trusts another authority"
-                                                          : "");
-}
-
-static void say_network(struct report *r)
-{
-    size_t seen = 0;
-    uint64_t requests = 0;
-
-    r->sheet.label = "Network";
-    for (size_t i = 0; i < r->s->connection_count; i++) {
-        const struct summary_connection *c = &r->s->connections[i];
-
-        if (is_traffic(c) && (seen++ < SHORT_LIST || r->all))
-            say_connection(r, c);
-        requests += strcmp(c->kind, "net.http") == 0 ? c->count : 0;
-    }
-    say_more(r, r->all || seen < SHORT_LIST ? 0 : seen - SHORT_LIST, "events", " --kind net");
-    if (requests)
-        sheet_line(&r->sheet, COLOR_DIM, "%s: sandtape http %.8s",
-                   counted(requests, "request", "requests").text, r->start->id);
-}
-
-/* The flag that would allow a destination, or else the rule that refused it. */
-static void add_cause(struct tape *t, const struct summary_denial *d, struct buf *method,
-                      struct buf *note)
-{
-    AUTO(tape_cursor_drop) struct tape_cursor *c = NULL;
-    AUTO(buf_free) struct buf flag = { 0 };
-    struct event e;
-
-    if (tape_events(t, d->seq, &c, NULL) < 0 || tape_next(c, &e, NULL) <= 0)
-        return;
-    buf_add_span(method, event_bytes(&e, FIELD_METHOD));
-    if (network_allow_flag(&e, &flag))
-        buf_printf(note, "%s%s allows it", note->len ? "; " : "", buf_text(&flag));
-    else if (d->detail)
-        buf_printf(note, "%s%s", note->len ? "; " : "", d->detail);
-}
-
-static void say_denial(struct report *r, const struct summary_denial *d)
-{
-    static const char *const phrases[][2] = {
-        { "syscall.denied", "system call" }, { "net.dns", "look-up of" },
-        { "net.connect", "connection to" },  { "net.datagram", "datagram to" },
-        { "net.listen", "listening on" },    { "net.http", "request for" },
-        { "net.close", "traffic with" },     { "process.exec", "running" },
-        { "file.read", "reading" },          { "file.delete", "deleting" },
-        { "dir.delete", "deleting" },        { "file.rename", "renaming" },
-        { "file.attr", "changing" },
-    };
-    AUTO(buf_free) struct buf text = { 0 };
-    AUTO(buf_free) struct buf note = { 0 };
-    const char *phrase = "writing";
-    bool network = span_starts(span_of(d->kind), "net.");
-
-    for (size_t i = 0; i < COUNT_OF(phrases); i++)
-        if (strcmp(d->kind, phrases[i][0]) == 0)
-            phrase = phrases[i][1];
-    if (!network)
-        add_part(&note, d->result);
-    if (d->count > 1)
-        add_part(&note, counted(d->count, "time", "times").text);
-    if (network)
-        add_cause(r->s->tape, d, &text, &note);
-    buf_printf(&text, "%s ", text.len ? "" : phrase);
-    describe_path(&text, span_of(d->target), r->start->workspace);
-    sheet_item(&r->sheet, COLOR_RED, text.data, note.data);
-}
-
-/* Refused destinations and calls come before refused files, of which there can be many. */
-static void say_denials(struct report *r)
-{
-    size_t room = shown_of(r, r->s->denial_count, SHORT_LIST);
-    uint64_t said = 0;
-
-    r->sheet.label = "Blocked";
-    for (int files = 0; files < 2; files++) {
-        for (size_t i = 0; i < r->s->denial_count && room; i++) {
-            const struct summary_denial *d = &r->s->denials[i];
-
-            if ((d->target[0] == '/') != files)
-                continue;
-            say_denial(r, d);
-            said += d->count;
-            room--;
-        }
-    }
-    say_more(r, r->s->counts.denials - MIN(said, r->s->counts.denials), "events", " --failed");
 }
 
 static void say_limits(struct report *r)
@@ -362,19 +225,19 @@ static void say_crashes(struct report *r)
             sheet_line(&r->sheet, COLOR_DIM, "and more frames: sandtape show %.8s --all",
                        r->start->id);
     }
-    say_more(r, r->s->crash_count - shown, "show", " --all");
+    report_more(r, r->s->crash_count - shown, "show", " --all");
 }
 
 static void say_packages(struct report *r)
 {
-    size_t shown = shown_of(r, r->s->package_count, 2 * (size_t)SHORT_LIST);
+    size_t shown = report_shown(r, r->s->package_count, 2 * (size_t)SHORT_LIST);
     AUTO(buf_free) struct buf text = { 0 };
     bool inferred = false;
 
     for (size_t i = 0; i < shown; i++) {
         const struct summary_package *p = &r->s->packages[i];
 
-        add_part(&text, "");
+        report_add_part(&text, "");
         if (i == 0 || strcmp(p->manager, p[-1].manager) != 0)
             buf_printf(&text, "%s: ", p->manager);
         buf_printf(&text, "%s %s", p->name, p->version);
@@ -414,7 +277,7 @@ static void say_cost(struct report *r)
     const struct summary *s = r->s;
     AUTO(buf_free) struct buf text = { 0 };
 
-    add_part(&text, counted(s->counts.processes, "process", "processes").text);
+    report_add_part(&text, counted(s->counts.processes, "process", "processes").text);
     if (s->sealed)
         buf_printf(&text, ", %s CPU, peak memory %s", format_duration(r->end->cpu_us * 1000).text,
                    format_size((uint64_t)r->end->peak_memory_bytes).text);
@@ -438,7 +301,7 @@ static void say_record(struct report *r)
 {
     const struct summary *s = r->s;
     struct counted events = counted(s->counts.events, "event", "events");
-    size_t shown = shown_of(r, s->gap_count, 3);
+    size_t shown = report_shown(r, s->gap_count, 3);
 
     r->sheet.label = "Record";
     if (s->complete)
@@ -465,7 +328,7 @@ static void say_record(struct report *r)
         sheet_line(&r->sheet, COLOR_YELLOW, "%s%s%s", text.data, gap->detail ? ": " : "",
                    gap->detail ?: "");
     }
-    say_more(r, s->counts.gaps - MIN(shown, s->counts.gaps), "events", " --kind record.gap");
+    report_more(r, s->counts.gaps - MIN(shown, s->counts.gaps), "events", " --kind record.gap");
     say_if(r, "Citation", tape_citation(s->tape));
 }
 
@@ -485,8 +348,8 @@ void report_brief(FILE *out, const struct summary *s, bool applied)
                                            : ", in the sandbox only");
     if (!applied && changed_workspace(&r))
         sheet_line(&r.sheet, COLOR_DIM, "to keep them: sandtape apply %.8s", r.start->id);
-    say_network(&r);
-    say_denials(&r);
+    report_network(&r);
+    report_denials(&r);
     say_limits(&r);
     say_crashes(&r);
     say_packages(&r);
@@ -504,8 +367,8 @@ void report_full(FILE *out, const struct summary *s, bool all)
     say_sandbox(&r);
     say_inputs(&r);
     say_changes(&r, "");
-    say_network(&r);
-    say_denials(&r);
+    report_network(&r);
+    report_denials(&r);
     if (!s->counts.denials)
         say_if(&r, "Blocked", "nothing");
     say_limits(&r);

@@ -2,11 +2,12 @@
 #include "store/tape_private.h"
 
 #include <ctype.h>
-#include <stdio.h>
+
 #include <sys/stat.h>
 
 #include "base/mem.h"
 #include "base/path.h"
+#include "store/ledger/chronicle.h"
 
 static bool exists(const char *path)
 {
@@ -67,6 +68,8 @@ static int find_last(struct store *store, struct buf *path, struct error *err)
 
 static int no_such_run(struct store *store, const char *name, struct error *err)
 {
+    if (chronicle_explain_absence(store, name, err))
+        return -ENOENT;
     error_format(err, 0, "no run '%s' in the store %s", name, store_path(store));
     error_remedy(err, "`sandtape ls` lists the runs; a tape from elsewhere opens by its path.");
     return -ENOENT;
