@@ -7,6 +7,7 @@
 
 #include "base/buf.h"
 #include "base/mem.h"
+#include "store/db_gather.h"
 #include "store/store.h"
 
 enum {
@@ -79,6 +80,7 @@ static void set_up_sqlite(void)
     for (size_t i = 0; i < COUNT_OF(calls); i++)
         if (!vfs || vfs->xSetSystemCall(vfs, calls[i].name, calls[i].call) != SQLITE_OK)
             abort();
+    db_gather_register();
 }
 
 static void make_uri(struct buf *uri, const char *path, enum db_mode mode)
@@ -86,7 +88,9 @@ static void make_uri(struct buf *uri, const char *path, enum db_mode mode)
     buf_add_text(uri, path[0] == '/' ? "file://" : "file:");
     for (const char *at = path; *at; at++)
         buf_printf(uri, strchr("%?#", *at) ? "%%%02x" : "%c", *at);
-    buf_add_text(uri, mode == DB_IMMUTABLE ? "?immutable=1" : "");
+    buf_add_text(uri, mode == DB_IMMUTABLE ? "?immutable=1"
+                      : mode == DB_BULK    ? "?vfs=" DB_GATHER_VFS
+                                           : "");
 }
 
 int db_open(const char *path, enum db_mode mode, sqlite3 **out, struct error *err)
@@ -96,6 +100,7 @@ int db_open(const char *path, enum db_mode mode, sqlite3 **out, struct error *er
         [DB_READ] = SQLITE_OPEN_READONLY,
         [DB_IMMUTABLE] = SQLITE_OPEN_READONLY,
         [DB_WRITE] = SQLITE_OPEN_READWRITE,
+        [DB_BULK] = SQLITE_OPEN_READWRITE,
         [DB_CREATE] = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
     };
     AUTO(store_leave) int rights = store_enter();

@@ -15,6 +15,7 @@ enum db_mode {
     DB_IMMUTABLE, /* reads without locks or journals */
     DB_WRITE,
     DB_CREATE, /* with mode 0600 */
+    DB_BULK,   /* DB_WRITE for the only writer of a file in WAL mode, with fewer system calls */
 };
 
 /*

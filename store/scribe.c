@@ -77,7 +77,7 @@ int scribe_open(struct store *store, const struct run_start *start, struct span 
     AUTO(store_leave) int rights = store_enter();
 
     s->file_fd = open(path, O_RDONLY | O_CLOEXEC);
-    int rc = db_open(path, DB_WRITE, &s->db, err);
+    int rc = db_open(path, DB_BULK, &s->db, err);
 
     if (rc < 0 || (rc = db_exec(s->db, set_up, err)) < 0 ||
         (rc = db_prepare(s->db, "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", &s->insert_block,

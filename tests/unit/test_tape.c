@@ -250,6 +250,25 @@ static void a_reader_follows_a_live_tape_to_its_seal(void **state)
     assert_int_equal(verdict(live), VERIFY_COMPLETE);
 }
 
+static void a_stuck_reader_stops_neither_the_run_nor_its_seal(void **state)
+{
+    AUTO(fixture_free) struct fixture f = { 0 };
+    AUTO(tape_drop) struct tape *live = NULL;
+    AUTO(db_drop) sqlite3 *stuck = NULL;
+
+    (void)state;
+    fixture_begin(&f, "job");
+    assert_ok(tape_open(f.store, "last", &live, &err));
+    fixture_write(&f, 1, "/work/a", "first");
+    await_events(live, 2);
+    assert_ok(db_open(tape_path(live), DB_READ, &stuck, &err));
+    assert_ok(db_exec(stuck, "BEGIN; SELECT * FROM run", &err));
+    fixture_write(&f, 1, "/work/b", "second");
+    await_events(live, 4);
+    assert_int_equal(verdict(fixture_seal(&f, 0)), VERIFY_COMPLETE);
+    assert_int_equal(query(f.tape, "SELECT count(*) FROM changes"), 2);
+}
+
 static void an_abandoned_tape_shows_all_that_it_holds(void **state)
 {
     AUTO(fixture_free) struct fixture f = { 0 };
@@ -371,6 +390,7 @@ int main(void)
         cmocka_unit_test(large_events_are_whole_or_a_gap),
         cmocka_unit_test(threads_share_one_sink),
         cmocka_unit_test(a_reader_follows_a_live_tape_to_its_seal),
+        cmocka_unit_test(a_stuck_reader_stops_neither_the_run_nor_its_seal),
         cmocka_unit_test(an_abandoned_tape_shows_all_that_it_holds),
         cmocka_unit_test(processes_come_as_a_tree),
         cmocka_unit_test(the_result_is_bounded_and_says_so),
