@@ -14,6 +14,7 @@ struct backend_job {
     const char *store_path; /* to hide */
     const char *workspace;
     const char *workspace_source; /* a folder to show there instead of the host's, or NULL */
+    struct sandbox_root root;
     const char *cwd;
     char *const *argv;
     char *const *envp;

@@ -90,6 +90,7 @@ static int open_sandbox(struct namespace_run *n, struct error *err)
         .store_path = job->store_path,
         .workspace = job->workspace,
         .workspace_source = job->workspace_source,
+        .root = job->root,
         .cwd = job->cwd,
         .argv = job->argv,
         .envp = job->envp,

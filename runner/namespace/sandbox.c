@@ -24,7 +24,7 @@ static struct sandbox *sandbox_new(void)
 
 int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct error *err)
 {
-    if (spec->policy->image || spec->policy->user_root)
+    if (spec->root.folder || spec->policy->image || spec->policy->user_root)
         return error_fail(err, ENOTSUP, "this sandbox runs neither images nor jobs as root");
     struct sandbox *s = sandbox_new();
     int rc = sandbox_start(s, spec, false, err);

@@ -16,12 +16,37 @@ struct sandbox_cgroups {
     size_t tasks_count;
 };
 
+/*
+ * Root's jobs have the host's IDs from here on. A root folder that belongs to this ID has its files'
+ * owners shifted likewise; in any other, what the folder's owner has is the job's own.
+ */
+#define SANDBOX_ID_BASE 1900000000U
+#define SANDBOX_ID_COUNT 65536U
+
+/*
+ * A folder that is the job's "/", in place of the host's system, toolchains and Git settings. It is
+ * never changed, and its links lead nowhere outside it. What it has at HOME, /tmp, /var/tmp and /run
+ * is their first content; the rest is read-only, unless the policy makes the job root.
+ */
+struct sandbox_root {
+    const char *folder; /* absolute; NULL for the host's system */
+    /*
+     * The folder is a copy of all that an earlier job saw. Its /sys, /dev/shm, accounts and host
+     * names stand as they are, and the policy's `read` and `hide` are not applied.
+     */
+    bool verbatim;
+    const char *user_name; /* NULL for the usual user; else the job has this name and these IDs */
+    uid_t uid;             /* 0 only if the policy makes the job root */
+    gid_t gid;
+};
+
 struct sandbox_spec {
     const struct policy *policy;
     const struct store_owner *owner; /* the job acts as this user, but never as the host's root */
     const char *store_path;          /* hidden from the job */
     const char *workspace;           /* absolute, links resolved */
     const char *workspace_source;    /* a folder to show there instead of the host's, or NULL */
+    struct sandbox_root root;
     const char *cwd;                 /* where the job starts */
     char *const *argv;
     char *const *envp; /* complete; the toolchains that its PATH points into are exposed */
