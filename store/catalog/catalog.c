@@ -286,8 +286,7 @@ int catalog_scrub(struct catalog *c, struct error *err)
 
     if (rc == 0)
         rc = db_exec(c->db,
-                     "DELETE FROM catalog_postings"
-                     " WHERE slot NOT IN (SELECT slot FROM catalog_runs);"
+                     "DELETE FROM catalog_postings WHERE runs = 0;"
                      "DELETE FROM catalog_terms"
                      " WHERE term NOT IN (SELECT term FROM catalog_postings)",
                      err);

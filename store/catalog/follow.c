@@ -1,6 +1,5 @@
 /* Finds out which runs the catalog must look at: from the ledger, and from the folder of tapes. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -49,7 +48,7 @@ static int forget(struct catalog *c, const char *id, struct error *err)
     int64_t slot = sqlite3_column_int64(stmt, 0);
 
     sqlite3_reset(stmt);
-    return catalog_forget_tables(c, slot, err);
+    return catalog_forget(c, slot, err);
 }
 
 static int take_entry(struct catalog *c, struct span kind, const char *id, struct error *err)
@@ -109,11 +108,11 @@ int catalog_follow_ledger(struct catalog *c, struct error *err)
 /* Whether the tape's file is not as the row remembers it. A missing one has no size or time. */
 static bool has_changed(int folder, sqlite3_stmt *row)
 {
-    char name[RUN_ID_LEN + sizeof(".tape")];
+    char name[] = "0123456789abcdef.tape";
+    struct span id = db_column(row, 0);
     struct stat st;
 
-    snprintf(name, sizeof(name), "%.*s.tape", SPAN_ARG(db_column(row, 0)));
-    if (fstatat(folder, name, &st, 0) < 0)
+    if (!span_read(&id, name, RUN_ID_LEN) || fstatat(folder, name, &st, 0) < 0)
         st = (struct stat){ 0 };
     return st.st_size != sqlite3_column_int64(row, 1) ||
            timespec_ns(st.st_mtim) != sqlite3_column_int64(row, 2);

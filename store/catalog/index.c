@@ -18,9 +18,13 @@ struct indexing {
     bool current; /* the tables and terms are there, and of this very tape */
 };
 
-int catalog_forget_tables(struct catalog *c, int64_t slot, struct error *err)
+int catalog_forget(struct catalog *c, int64_t slot, struct error *err)
 {
-    int64_t rc = 0;
+    AUTO(mem_drop)
+    char *postings = mem_printf("UPDATE catalog_postings SET runs = runs - (1 << (?1 %% %d))"
+                                " WHERE batch = ?1 / %d AND runs >> (?1 %% %d) & 1",
+                                RUNS_PER_BATCH, RUNS_PER_BATCH, RUNS_PER_BATCH);
+    int64_t rc = catalog_run_sql(c, postings, slot, err);
 
     for (int i = 0; rc >= 0 && i < PLAIN_TABLES; i++) {
         AUTO(mem_drop)
@@ -29,17 +33,6 @@ int catalog_forget_tables(struct catalog *c, int64_t slot, struct error *err)
         rc = catalog_run_sql(c, sql, slot, err);
     }
     return (int)rc;
-}
-
-static int forget_details(struct indexing *x, struct error *err)
-{
-    struct catalog *c = x->catalog;
-    AUTO(mem_drop)
-    char *sql = mem_printf("DELETE FROM catalog_postings WHERE batch = ?1 / %d AND slot = ?1",
-                           RUNS_PER_BATCH);
-    int rc = catalog_forget_tables(c, x->job->slot, err);
-
-    return rc < 0 ? rc : (int)catalog_run_sql(c, sql, x->job->slot, err);
 }
 
 static int copy_table(struct indexing *x, sqlite3 *from, const char *name, struct error *err)
@@ -71,7 +64,7 @@ static int copy_table(struct indexing *x, sqlite3 *from, const char *name, struc
 static int add_details(struct indexing *x, struct error *err)
 {
     sqlite3 *from = NULL;
-    int rc = x->had_rows ? forget_details(x, err) : 0;
+    int rc = x->had_rows ? catalog_forget(x->catalog, x->job->slot, err) : 0;
 
     if (rc == 0)
         rc = tape_tables(x->tape, &from, err);
@@ -227,7 +220,7 @@ static int note_damage(struct indexing *x, const char *problem, bool passing, st
     static const char sql[] =
         "UPDATE catalog_runs SET detailed = 1, started_ns = NULL, events = NULL,"
         " (problem, bytes, mtime_ns, todo) = (?,?,?,?) WHERE slot = ?";
-    int rc = forget_details(x, err);
+    int rc = catalog_forget(x->catalog, x->job->slot, err);
     sqlite3_stmt *stmt = rc < 0 ? NULL : catalog_statement(x->catalog, sql, err);
 
     if (stmt) {

@@ -24,12 +24,18 @@ enum term_kind {
 };
 
 /*
- * Postings are ordered by batch of runs first. Adding a run then touches the few pages of the last
- * batch rather than a page for each term, and a search looks once in each batch that a term spans.
+ * A posting is a batch of runs, a term, and a bit for each of those runs that has it. They are
+ * ordered by batch first, so that adding a run touches the few pages of the last batch rather than
+ * a page for each term; a search looks once in each batch that a term spans.
  */
 enum {
-    RUNS_PER_BATCH = 32
+    RUNS_PER_BATCH = 63
 };
+
+static inline int64_t slot_bit(int64_t slot)
+{
+    return INT64_C(1) << (uint64_t)slot % RUNS_PER_BATCH;
+}
 
 struct catalog {
     struct store *store;
@@ -70,7 +76,8 @@ struct catalog_job {
 /* Reads a tape: its row, and the rest unless it has more events. Damage is noted, and no error. */
 int catalog_index(struct catalog *c, const struct catalog_job *job, uint64_t max_events,
                   struct error *err);
-int catalog_forget_tables(struct catalog *c, int64_t slot, struct error *err);
+/* Removes all but the row. */
+int catalog_forget(struct catalog *c, int64_t slot, struct error *err);
 
 /* terms.c */
 struct tape;

@@ -8,12 +8,23 @@
 
 #define TERMS "SELECT text, term, first_batch, last_batch FROM catalog_terms WHERE "
 
+enum {
+    MAX_PROBES = 100 /* for each batch, on average; beyond that, reading all postings is quicker */
+};
+
+struct term {
+    int64_t number, first_batch, last_batch;
+};
+
 struct search {
     struct catalog *catalog;
     struct error *err;
-    uint32_t *passed; /* for each slot, how many of the tests so far */
-    int64_t slot_count;
-    uint32_t tests;
+    int64_t batch_count;
+    int64_t
+        *passed; /* for each batch, the runs that passed every test so far; NULL without tests */
+    struct term *terms; /* of the present test, which a run passes with any one */
+    size_t term_count;
+    int64_t probes; /* the batches that they span, summed */
 };
 
 typedef bool match_fn(const char *pattern, struct span term);
@@ -53,43 +64,86 @@ static struct span literal_part(const char *glob)
     return best;
 }
 
-/* Counts the present test as passed by every run that has the term in `row`. */
-static int pass_runs(struct search *s, sqlite3_stmt *postings, sqlite3_stmt *row)
+/* Adds to the present test. Without `matches`, the term is `text` itself. */
+static int find_terms(struct search *s, enum term_kind kind, struct span text, match_fn *matches)
 {
-    int64_t last = MIN(sqlite3_column_int64(row, 3), s->slot_count / RUNS_PER_BATCH);
-    int rc = 0;
+    sqlite3_stmt *rows = catalog_statement(
+        s->catalog, matches ? TERMS "kind = ? AND instr(text, ?)" : TERMS "kind = ? AND text = ?",
+        s->err);
+    int rc;
 
-    sqlite3_bind_int64(postings, 2, sqlite3_column_int64(row, 1));
-    for (int64_t batch = MAX(sqlite3_column_int64(row, 2), 0); rc == 0 && batch <= last; batch++) {
-        sqlite3_bind_int64(postings, 1, batch);
-        while ((rc = db_step(postings, s->err)) > 0) {
-            int64_t slot = sqlite3_column_int64(postings, 0);
+    if (!rows)
+        return -EBADMSG;
+    sqlite3_bind_int(rows, 1, kind);
+    db_bind_blob(rows, 2, matches ? literal_part(text.data) : text);
+    while ((rc = db_step(rows, s->err)) > 0) {
+        struct term term = { sqlite3_column_int64(rows, 1), MAX(sqlite3_column_int64(rows, 2), 0),
+                             MIN(sqlite3_column_int64(rows, 3), s->batch_count - 1) };
 
-            if (slot >= 0 && slot < s->slot_count && s->passed[slot] == s->tests)
-                s->passed[slot]++;
-        }
+        if (term.first_batch > term.last_batch ||
+            (matches && !matches(text.data, db_column(rows, 0))))
+            continue;
+        *ARRAY_PUSH(s->terms, s->term_count) = term;
+        s->probes += term.last_batch - term.first_batch + 1;
     }
     return rc;
 }
 
-/* Without `matches`, the term is `text` itself. */
-static int find_terms(struct search *s, enum term_kind kind, struct span text, match_fn *matches)
+static int probe_postings(struct search *s, int64_t *found)
 {
-    sqlite3_stmt *postings = catalog_statement(
-        s->catalog, "SELECT slot FROM catalog_postings WHERE batch = ? AND term = ?", s->err);
-    sqlite3_stmt *terms = catalog_statement(
-        s->catalog, matches ? TERMS "kind = ? AND instr(text, ?)" : TERMS "kind = ? AND text = ?",
-        s->err);
-    int rc = 0;
+    sqlite3_stmt *row = catalog_statement(
+        s->catalog, "SELECT runs FROM catalog_postings WHERE batch = ? AND term = ?", s->err);
+    int rc = row ? 0 : -EBADMSG;
 
-    if (!postings || !terms)
+    for (size_t i = 0; i < s->term_count; i++)
+        for (int64_t batch = s->terms[i].first_batch; rc >= 0 && batch <= s->terms[i].last_batch;
+             batch++) {
+            sqlite3_bind_int64(row, 1, batch);
+            sqlite3_bind_int64(row, 2, s->terms[i].number);
+            if ((rc = db_step(row, s->err)) > 0)
+                found[batch] |= sqlite3_column_int64(row, 0);
+            sqlite3_reset(row);
+        }
+    return MIN(rc, 0);
+}
+
+static int by_number(const void *a, const void *b)
+{
+    int64_t x = ((const struct term *)a)->number, y = ((const struct term *)b)->number;
+
+    return (x > y) - (x < y);
+}
+
+static int scan_postings(struct search *s, int64_t *found)
+{
+    sqlite3_stmt *rows = catalog_statement(
+        s->catalog, "SELECT term, batch, runs FROM catalog_postings WHERE batch BETWEEN 0 AND ?",
+        s->err);
+    int rc;
+
+    if (!rows)
         return -EBADMSG;
-    sqlite3_bind_int(terms, 1, kind);
-    db_bind_blob(terms, 2, matches ? literal_part(text.data) : text);
-    while (rc >= 0 && (rc = db_step(terms, s->err)) > 0)
-        if (!matches || matches(text.data, db_column(terms, 0)))
-            rc = pass_runs(s, postings, terms);
-    sqlite3_reset(terms);
+    qsort(s->terms, s->term_count, sizeof(*s->terms), by_number);
+    sqlite3_bind_int64(rows, 1, s->batch_count - 1);
+    while ((rc = db_step(rows, s->err)) > 0) {
+        struct term key = { .number = sqlite3_column_int64(rows, 0) };
+
+        if (bsearch(&key, s->terms, s->term_count, sizeof(key), by_number))
+            found[(uint64_t)sqlite3_column_int64(rows, 1) % (uint64_t)s->batch_count] |=
+                sqlite3_column_int64(rows, 2);
+    }
+    return rc;
+}
+
+static int end_test(struct search *s)
+{
+    AUTO(mem_drop) int64_t *found = mem_alloc((size_t)s->batch_count * sizeof(*found));
+    int rc = (s->probes > MAX_PROBES * s->batch_count ? scan_postings : probe_postings)(s, found);
+
+    for (int64_t batch = 0; batch < s->batch_count; batch++)
+        s->passed[batch] &= found[batch];
+    s->term_count = 0;
+    s->probes = 0;
     return rc;
 }
 
@@ -98,36 +152,40 @@ static int test_each(struct search *s, const struct strlist *patterns, enum term
 {
     int rc = 0;
 
-    for (size_t i = 0; rc == 0 && i < patterns->count; i++, s->tests++) {
+    for (size_t i = 0; rc == 0 && i < patterns->count; i++) {
         AUTO(mem_drop) char *pattern = mem_strdup(patterns->items[i]);
         size_t skip = matches == path_matches && span_starts(span_of(pattern), "./") ? 2 : 0;
 
         for (char *at = pattern; kind == TERM_HOST && *at; at++)
             *at = (char)tolower((unsigned char)*at);
-        rc = find_terms(s, kind, span_of(pattern + skip), matches);
+        rc = find_terms(s, kind, span_of(pattern + skip), matches) ?: end_test(s);
     }
     return rc;
 }
 
 static int test_terms(struct search *s, const struct catalog_filter *f)
 {
-    int rc = test_each(s, &f->read, TERM_READ, path_matches);
+    int64_t last_slot =
+        catalog_run_sql(s->catalog, "SELECT max(slot) FROM catalog_runs", 0, s->err);
 
-    if (rc == 0)
-        rc = test_each(s, &f->wrote, TERM_WROTE, path_matches);
-    if (rc == 0)
-        rc = test_each(s, &f->executed, TERM_EXECUTED, path_matches);
-    if (rc == 0)
-        rc = test_each(s, &f->hosts, TERM_HOST, host_matches);
-    if (rc == 0)
-        rc = test_each(s, &f->labels, TERM_LABEL, label_matches);
+    if (last_slot < 0 || last_slot > INT32_MAX)
+        return last_slot < 0 ? (int)last_slot
+                             : error_fail(s->err, EBADMSG, "the catalog is damaged");
+    s->batch_count = last_slot / RUNS_PER_BATCH + 1;
+    s->passed = mem_alloc((size_t)s->batch_count * sizeof(*s->passed));
+    memset(s->passed, 0xff, (size_t)s->batch_count * sizeof(*s->passed));
+    int rc = test_each(s, &f->read, TERM_READ, path_matches)
+        ?: test_each(s, &f->wrote, TERM_WROTE, path_matches)
+        ?: test_each(s, &f->executed, TERM_EXECUTED, path_matches)
+        ?: test_each(s, &f->hosts, TERM_HOST, host_matches)
+        ?: test_each(s, &f->labels, TERM_LABEL, label_matches);
+
     if (rc < 0 || !f->hash)
         return rc;
     rc = find_terms(s, TERM_HASH_WROTE, MAP_KEY(*f->hash), NULL);
     if (rc == 0 && !f->hash_written)
         rc = find_terms(s, TERM_HASH_USED, MAP_KEY(*f->hash), NULL);
-    s->tests++;
-    return rc;
+    return rc < 0 ? rc : end_test(s);
 }
 
 static const char *text_at(sqlite3_stmt *row, int column)
@@ -194,7 +252,8 @@ static int visit_runs(struct search *s, const struct catalog_filter *f, catalog_
         int64_t slot = sqlite3_column_int64(order, 0);
 
         rc = 0;
-        if (s->tests && (slot < 0 || slot >= s->slot_count || s->passed[slot] != s->tests))
+        if (s->passed &&
+            (slot < 0 || !(s->passed[slot / RUNS_PER_BATCH % s->batch_count] & slot_bit(slot))))
             continue;
         sqlite3_bind_int64(row, 1, slot);
         if ((rc = db_step(row, s->err)) <= 0)
@@ -222,15 +281,13 @@ int catalog_list(struct catalog *c, const struct catalog_filter *f, catalog_visi
         rc = db_exec(c->db, "BEGIN", err);
     if (rc < 0)
         return rc;
-    if (by_terms) {
-        s.slot_count = catalog_run_sql(c, "SELECT max(slot) + 1 FROM catalog_runs", 0, err);
-        s.passed = mem_alloc(sizeof(*s.passed) * (size_t)MAX(s.slot_count, 1));
-        rc = s.slot_count < 0 ? (int)s.slot_count : test_terms(&s, f);
-    }
+    if (by_terms)
+        rc = test_terms(&s, f);
     if (rc == 0)
         rc = visit_runs(&s, f, visit, context);
     db_exec(c->db, "COMMIT", NULL);
     free(s.passed);
+    free(s.terms);
     if (rc == -EBADMSG)
         error_remedy(err, "`sandtape reindex` builds the catalog again.");
     return rc;

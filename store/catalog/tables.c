@@ -14,7 +14,7 @@ static const char own_tables[] =
     "CREATE INDEX catalog_unfinished ON catalog_runs(slot) WHERE todo OR NOT detailed;"
     "CREATE TABLE catalog_terms(kind, text, term, first_batch, last_batch,"
     " PRIMARY KEY (kind, text)) WITHOUT ROWID;"
-    "CREATE TABLE catalog_postings(batch, term, slot, PRIMARY KEY (batch, term, slot))"
+    "CREATE TABLE catalog_postings(batch, term, runs, PRIMARY KEY (batch, term))"
     " WITHOUT ROWID;";
 
 /* Changes with any table, so that a catalog of another version is rebuilt rather than misread. */

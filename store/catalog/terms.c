@@ -61,7 +61,7 @@ static void add_term(struct indexer *x, enum term_kind kind, struct span text)
 
     sqlite3_bind_int64(x->post, 1, x->batch);
     sqlite3_bind_int64(x->post, 2, term);
-    sqlite3_bind_int64(x->post, 3, x->slot);
+    sqlite3_bind_int64(x->post, 3, slot_bit(x->slot));
     x->rc = term < 0 ? (int)term : catalog_step(x->catalog, x->post, x->err);
 }
 
@@ -190,7 +190,10 @@ int catalog_add_terms(struct catalog *c, struct tape *t, int64_t slot, struct er
                                   " WHERE kind = ? AND text = ?",
                                   err),
         .put = catalog_statement(c, "REPLACE INTO catalog_terms VALUES (?,?,?,?,?)", err),
-        .post = catalog_statement(c, "INSERT OR IGNORE INTO catalog_postings VALUES (?,?,?)", err),
+        .post = catalog_statement(c,
+                                  "INSERT INTO catalog_postings VALUES (?,?,?)"
+                                  " ON CONFLICT DO UPDATE SET runs = runs | excluded.runs",
+                                  err),
     };
 
     if (first_new < 0 || !x.find || !x.put || !x.post)

@@ -12,7 +12,7 @@
 #include "tests/support/fixture.h"
 
 enum {
-    RUNS = 70 /* three batches of postings */
+    RUNS = 70 /* two batches of postings */
 };
 
 static const char *const paths[] = {
@@ -84,6 +84,12 @@ static void add_run(struct fixture *f, struct model *run, size_t number, unsigne
             fixture_read(f, 1, paths[i], "in");
         if (run->wrote >> i & 1)
             fixture_content(f, EV_FILE_WRITE, 1, paths[i], span_of("out"), KEEP_TAPE);
+    }
+    /* So many terms that a wide glob reads all postings, rather than look for each. */
+    for (int i = 0; (run->read & 1) && i < 20; i++) {
+        AUTO(mem_drop) char *path = mem_printf("/work/a.csv/%zu.%d", number, i);
+
+        fixture_content(f, EV_FILE_READ, 1, path, span_of("in"), KEEP_HASH);
     }
     if (number % 10 == 9)
         fixture_abandon(f);
