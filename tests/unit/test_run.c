@@ -95,7 +95,7 @@ static void cancelling_one_run_leaves_another_alone(void **state)
 {
     struct attempt doomed = attempt_for((char *[]){ "sh", "-c", "echo; exec sleep 60", NULL });
     struct attempt other = attempt_for((char *[]){ "sh", "-c", "read x; exit $x", NULL });
-    int cancel[2], ready[2], input[2];
+    int cancel[2] = { -1, -1 }, ready[2] = { -1, -1 }, input[2] = { -1, -1 };
     pthread_t threads[2];
     char byte;
 
