@@ -7,6 +7,7 @@
 #include "base/escape.h"
 #include "base/mem.h"
 #include "cli/command.h"
+#include "cli/files.h"
 #include "cli/print.h"
 #include "cli/report.h"
 #include "cli/run_wait.h"
@@ -92,13 +93,17 @@ static int tidy_process(struct error *err)
 }
 
 static int apply_changes(struct store *store, struct tape *tape, const struct policy *policy,
-                         struct error *err)
+                         bool quiet, struct error *err)
 {
     AUTO(apply_drop) struct apply *apply = NULL;
     struct apply_options where = { .workspace = policy->workspace ? policy->workspace : "." };
     int rc = apply_prepare(store, tape, &where, &apply, err);
 
-    return rc < 0 ? rc : apply_commit(apply, err);
+    if (rc == 0)
+        rc = apply_commit(apply, err);
+    if (rc == 0 && !quiet)
+        files_note_remarks(apply_plan(apply));
+    return rc;
 }
 
 static int print_result(const struct summary *summary, bool asked_to_apply, bool applied,
@@ -136,15 +141,16 @@ static int conclude(const struct cli_args *args, const struct run_request *reque
                     const struct run_outcome *outcome, struct error *err)
 {
     bool apply = cli_has(args, "apply") && outcome->status == RUN_EXITED && !outcome->exit_status;
+    bool quiet = cli_has(args, "quiet");
     AUTO(tape_drop) struct tape *tape = NULL;
 
-    if (!apply && !cli_has(args, "json") && cli_has(args, "quiet"))
+    if (!apply && !cli_has(args, "json") && quiet)
         return 0;
     int rc = tape_open(request->store, outcome->id, &tape, err);
 
     if (rc < 0)
         return rc;
-    int applied = apply ? apply_changes(request->store, tape, request->policy, err) : 0;
+    int applied = apply ? apply_changes(request->store, tape, request->policy, quiet, err) : 0;
 
     rc = report(args, tape, apply && applied == 0, applied < 0 ? NULL : err);
     return applied < 0 ? applied : rc;

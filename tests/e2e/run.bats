@@ -93,6 +93,12 @@ result() {
     same "$(cat f)" yes
 }
 
+@test "--apply says what it did not bring home" {
+    run -0 sandtape run --sensor "$TEST_SENSOR" --apply -- sh -c 'echo x >tool; chmod 4755 tool'
+    grep -qi 'tool.*set-.*id' <<<"$output"
+    [[ -x tool && ! -u tool ]]
+}
+
 @test "--apply exits 125 on a conflict and changes nothing" {
     echo old >f
     coproc JOB { record --apply -- sh -c 'echo job >f; echo ready; read -r _' 2>../stderr; }
