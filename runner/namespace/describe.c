@@ -18,14 +18,16 @@ static void describe_mounts(const struct view *v, json_t *details)
     json_t *hidden = json_array();
     bool copied = false;
 
-    for (size_t i = 1; i < v->mount_count; i++) {
+    for (size_t i = v->root ? 0 : 1; i < v->mount_count; i++) {
         const struct view_mount *m = &v->mounts[i];
 
+        if (m->reason == RULE_FRAME)
+            continue;
         if (view_is_place(m))
             append_text(writable, m->path);
         else
             append_text(m->reason == RULE_TOOLCHAIN ? toolchains : read_only, m->path);
-        copied |= m->is_copy;
+        copied |= m->is_copy && m->reason == RULE_WORKSPACE;
     }
     for (size_t i = 0; i < v->rule_count; i++) {
         const struct view_rule *rule = &v->rules[i];
@@ -70,6 +72,9 @@ bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag)
         (view_within(real, "/dev") && !view_within(real, "/dev/shm")) ||
         view_shows_host(&s->view, real) || view_adds(&s->view, real) ||
         view_is_covered_by(&s->view, real, RULE_FORBID))
+        return false;
+    /* What an image lacks of a system is no fault of the sandbox's. */
+    if (s->view.root && (s->view.verbatim || root_type(&s->view, path) || view_is_system(real)))
         return false;
     /* The job has the folders that lead to its mounts. */
     for (size_t i = 0; i < s->view.mount_count; i++)

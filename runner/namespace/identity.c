@@ -13,11 +13,9 @@
 
 #include "base/io.h"
 #include "base/mem.h"
-#include "runner/namespace/sandbox.h"
 
 /* Root's jobs are this user inside, and on the host the same number above a base nobody uses. */
 #define JOB_ID 1000U
-#define HOST_ID_BASE 1900000000U
 #define ID_COUNT 4294967295U
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU /* its inode number, fixed by the kernel */
 
@@ -63,20 +61,18 @@ static int choose_unprivileged(struct identity *out, struct error *err)
     return 0;
 }
 
-int identity_choose(const struct store_owner *owner, struct identity *out, struct error *err)
+static void choose_privileged(const struct store_owner *owner, struct identity *out)
 {
-    if (!identity_is_privileged())
-        return choose_unprivileged(out, err);
     *out = (struct identity){
         .privileged = true,
         .for_root = owner->uid == 0,
         .uid = owner->uid ? owner->uid : JOB_ID,
-        .host_uid = owner->uid ? owner->uid : HOST_ID_BASE + JOB_ID,
+        .host_uid = owner->uid ? owner->uid : SANDBOX_ID_BASE + JOB_ID,
         .gid = owner->uid && owner->gid ? owner->gid : JOB_ID,
-        .host_gid = owner->uid && owner->gid ? owner->gid : HOST_ID_BASE + JOB_ID,
+        .host_gid = owner->uid && owner->gid ? owner->gid : SANDBOX_ID_BASE + JOB_ID,
     };
     if (out->for_root || !owner->name)
-        return 0;
+        return;
 
     gid_t groups[COUNT_OF(out->groups)];
     int count = COUNT_OF(groups);
@@ -85,6 +81,36 @@ int identity_choose(const struct store_owner *owner, struct identity *out, struc
     for (int i = 0; i < MIN(count, (int)COUNT_OF(groups)); i++)
         if (groups[i] != 0)
             out->groups[out->group_count++] = groups[i];
+}
+
+int identity_choose(const struct sandbox_spec *spec, struct identity *out, struct error *err)
+{
+    const struct sandbox_root *root = &spec->root;
+    int rc = 0;
+
+    if (identity_is_privileged())
+        choose_privileged(spec->owner, out);
+    else
+        rc = choose_unprivileged(out, err);
+    if (rc < 0 || !root->folder)
+        return rc;
+    out->is_root = spec->policy->user_root;
+    if (out->is_root) {
+        out->uid = out->gid = 0;
+    } else if (root->user_name) {
+        if (root->uid == 0 || root->uid == ID_COUNT || root->gid == ID_COUNT ||
+            strpbrk(root->user_name, ":\n"))
+            return error_fail(err, EINVAL, "a job cannot be the user %s with ID %u",
+                              root->user_name, root->uid);
+        out->uid = root->uid;
+        out->gid = root->gid;
+    }
+    if (out->for_root && out->uid < SANDBOX_ID_COUNT && out->gid < SANDBOX_ID_COUNT) {
+        out->host_uid = SANDBOX_ID_BASE + out->uid;
+        out->host_gid = SANDBOX_ID_BASE + out->gid;
+        out->has_range = true;
+    }
+    out->has_range |= out->privileged && out->is_root;
     return 0;
 }
 
@@ -136,10 +162,19 @@ static int make_namespace(const char *uid_map, const char *gid_map)
     return rc;
 }
 
+/* Under sudo, root inside is the invoking user, and only the IDs after it are shifted. */
+static char *format_map(const struct identity *id, unsigned inside, unsigned outside)
+{
+    if (!id->has_range)
+        return mem_printf("%u %u 1\n", inside, outside);
+    return mem_printf("0 %u 1\n1 %u %u\n", id->is_root ? outside : SANDBOX_ID_BASE,
+                      SANDBOX_ID_BASE + 1, SANDBOX_ID_COUNT - 1);
+}
+
 int identity_namespace(const struct identity *id, struct error *err)
 {
-    AUTO(mem_drop) char *uid_map = mem_printf("%u %u 1\n", id->uid, id->host_uid);
-    AUTO(mem_drop) char *gid_map = mem_printf("%u %u 1\n", id->gid, id->host_gid);
+    AUTO(mem_drop) char *uid_map = format_map(id, id->uid, id->host_uid);
+    AUTO(mem_drop) char *gid_map = format_map(id, id->gid, id->host_gid);
     int fd = make_namespace(uid_map, gid_map);
 
     return fd < 0 ? identity_explain_refusal(-fd, err) : fd;

@@ -3,11 +3,13 @@
 
 #include <sys/stat.h>
 
-#include "store/store.h"
+#include "runner/namespace/sandbox.h"
 
 struct identity {
     bool privileged; /* we are the host's root, and mount from outside the job's user namespace */
     bool for_root;   /* and the job has IDs of its own, because root asked for it */
+    bool is_root;    /* inside, with the few capabilities that package managers need */
+    bool has_range;  /* the IDs below SANDBOX_ID_COUNT all exist inside */
     uid_t uid;       /* as the job sees them */
     gid_t gid;
     uid_t host_uid; /* as we see them */
@@ -17,7 +19,7 @@ struct identity {
 };
 
 bool identity_is_privileged(void);
-int identity_choose(const struct store_owner *owner, struct identity *out, struct error *err);
+int identity_choose(const struct sandbox_spec *spec, struct identity *out, struct error *err);
 
 /* These need privilege, and return a descriptor. The job's user namespace: */
 int identity_namespace(const struct identity *id, struct error *err);

@@ -2,7 +2,6 @@
 #include "runner/namespace/init.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
@@ -102,17 +101,20 @@ static int send_namespaces(const struct launch *l, struct error *err)
 static int become_user(const struct launch *l, struct error *err)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    /* Holding one capability more than the job also keeps it from tracing or renicing us. */
-    struct __user_cap_data_struct caps[2] = { { .permitted = 1U << CAP_KILL } };
     const struct identity *id = l->id;
+    uint32_t jobs = id->is_root ? ROOT_CAPABILITIES : 0;
+    /* Holding one capability more than the job also keeps it from tracing or renicing us. */
+    struct __user_cap_data_struct caps[2] = { { .permitted = jobs | 1U << CAP_LEASE,
+                                                .effective = jobs & 1U << CAP_KILL } };
+    int cap = 0;
 
     if (id->privileged && (syscall(SYS_setgroups, id->group_count, id->groups) < 0 ||
                            setns(l->user_fd, CLONE_NEWUSER) < 0 ||
                            syscall(SYS_setresgid, id->gid, id->gid, id->gid) < 0 ||
                            syscall(SYS_setresuid, id->uid, id->uid, id->uid) < 0))
         return error_fail(err, errno, "become the job's user");
-    for (int cap = 0; prctl(PR_CAPBSET_DROP, cap) == 0; cap++)
-        continue;
+    while ((cap < 32 && (jobs >> cap & 1)) || prctl(PR_CAPBSET_DROP, cap) == 0)
+        cap++;
     if (errno != EINVAL || syscall(SYS_capset, &header, caps) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_fail(err, errno, "drop capabilities");

@@ -5,7 +5,14 @@
  */
 #pragma once
 
+#include <linux/capability.h>
+
 #include "runner/namespace/view.h"
+
+/* All that a job holds even as root: enough to own files and to act as the image's users. */
+#define ROOT_CAPABILITIES \
+    (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | \
+     1U << CAP_KILL | 1U << CAP_SETGID | 1U << CAP_SETUID)
 
 struct launch {
     const struct sandbox_spec *spec;

@@ -1,7 +1,6 @@
 /* The job's first process, from its fork to its exec. */
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -33,11 +32,12 @@ static int take_foreground(int terminal_fd, struct error *err)
 static int shed_rights(const struct launch *l, struct error *err)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct none[2] = { 0 };
+    uint32_t kept = l->id->is_root ? ROOT_CAPABILITIES : 0;
+    struct __user_cap_data_struct caps[2] = { { .permitted = kept, .effective = kept } };
     struct rlimit core;
 
     /* Dumpable so that the recorder can attach; no code of the job's runs yet to do likewise. */
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
+    if (syscall(SYS_capset, &header, caps) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
         return error_fail(err, errno, "drop the job's capabilities");
     /* Out of memory, the kernel should take the job before init or the recorder. */
     io_write_file(AT_FDCWD, "/proc/self/oom_score_adj", "1000");

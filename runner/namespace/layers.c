@@ -34,7 +34,18 @@ static struct stat folder_attributes(const struct view *v, const struct view_mou
 {
     struct stat st = { .st_mode = S_IFDIR | 0755, .st_mtim.tv_nsec = UTIME_OMIT }, host;
 
-    if (m->source) {
+    if (m->from_root) {
+        AUTO(fd_drop)
+        int top = m->mapped_fd >= 0 ? fcntl(m->mapped_fd, F_DUPFD_CLOEXEC, 0)
+                                    : open(m->source, O_PATH | O_CLOEXEC);
+        AUTO(fd_drop) int fd = io_open_beneath(top, rest, O_PATH | O_DIRECTORY, 0);
+
+        /* Whatever the folder says, the job must get through to what is added below. */
+        if (fd >= 0 && fstat(fd, &host) == 0) {
+            host.st_mode |= host.st_uid == v->id->host_uid || v->id->is_root ? 0 : 0111;
+            return host;
+        }
+    } else if (m->source) {
         AUTO(mem_drop) char *path = mem_printf("%s/%s", m->mapped_fd >= 0 ? "." : m->source, rest);
 
         if (fstatat(m->mapped_fd >= 0 ? m->mapped_fd : AT_FDCWD, path, &host,
@@ -50,7 +61,7 @@ static struct stat folder_attributes(const struct view *v, const struct view_mou
         st.st_uid = v->id->host_uid;
         st.st_gid = v->id->host_gid;
     }
-    if (!*rest && view_is_place(m) && strcmp(m->path, "/run") != 0)
+    if (!*rest && view_is_place(m) && m->reason != RULE_WORKSPACE && strcmp(m->path, "/run") != 0)
         st.st_mode = S_IFDIR | (v->home && strcmp(m->path, v->home) == 0 ? 0700 : 01777);
     return st;
 }

@@ -130,12 +130,15 @@ static int stage_work(const struct assembly *a, size_t index, const char *name)
 {
     const struct view_mount *m = &a->view->mounts[index];
     bool layered = m->has_additions || m->masks.count;
+    /* Without redirects, the root folder's way to a mount point cannot be renamed. */
+    const char *features = !a->view->id->privileged ? ",index=off"
+                           : index == 0             ? ",redirect_dir=nofollow,index=on"
+                                                    : ",redirect_dir=on,index=on";
     char lower[128], pristine[LAYER_NAME_SIZE];
 
     format_lower(a->view, index, m->has_additions, lower, sizeof(lower));
     layers_name(pristine, layered ? 'p' : 's', a->view, index);
-    int rc = mount_writable(a, name, lower,
-                            a->view->id->privileged ? ",redirect_dir=on,index=on" : ",index=off");
+    int rc = mount_writable(a, name, lower, features);
 
     if (rc == 0 && layered)
         rc = mount_new("overlay", pristine, MS_NODEV | MS_RDONLY, lower);
@@ -216,7 +219,24 @@ static int add_mount(const struct assembly *a, size_t index)
 
     if (target < 0)
         return target;
-    return bind_onto(name, target, view_is_place(m) ? INERT : READ_ONLY, AT_RECURSIVE);
+    /* The devices are yet to be added. */
+    bool writable = view_is_place(m) || strcmp(m->path, "/dev") == 0;
+
+    return bind_onto(name, target, writable ? INERT : READ_ONLY, AT_RECURSIVE);
+}
+
+/* Returns the job's root, which is read-only only once it is entered. */
+static int make_root(const struct assembly *a, struct error *err)
+{
+    char name[LAYER_NAME_SIZE];
+    int rc = stage_mount(a, 0, name), fd;
+
+    if (rc < 0)
+        return error_fail(err, rc, "mount the root folder %s", a->view->root);
+    if (mkdir("root", 0700) < 0 || mount(name, "root", NULL, MS_BIND, NULL) < 0 ||
+        (fd = open("root", O_PATH | O_CLOEXEC)) < 0)
+        return error_fail(err, errno, "make the job's root");
+    return fd;
 }
 
 static int add_devices(struct error *err)
@@ -273,10 +293,13 @@ static int add_planned(const struct assembly *a, int *failed_mount, struct error
     return 0;
 }
 
-static int enter_root(int root_fd, struct error *err)
+static int enter_root(const struct view *v, int root_fd, struct error *err)
 {
-    struct mount_attr attr = { .attr_set = READ_ONLY };
+    struct mount_attr frame = { .attr_set = READ_ONLY };
+    struct mount_attr attr = { .attr_set = view_is_place(v->mounts) ? INERT : READ_ONLY };
 
+    if (v->root && mount_setattr(root_fd, "dev", AT_SYMLINK_NOFOLLOW, &frame, sizeof(frame)) < 0)
+        return error_fail(err, errno, "make /dev read-only");
     if (mount_setattr(root_fd, "", AT_EMPTY_PATH, &attr, sizeof(attr)) < 0 || fchdir(root_fd) < 0 ||
         syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_fail(err, errno, "change to the job's root");
@@ -287,10 +310,9 @@ int mounts_build(const struct launch *l, int *failed_mount, struct error *err)
 {
     AUTO(fd_drop) int scratch_fd = open(l->scratch_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    if (scratch_fd < 0 || mkdir("root", 0700) < 0 || mount("t0", "root", NULL, MS_BIND, NULL) < 0)
-        return error_fail(err, errno, "make the job's root");
-    AUTO(fd_drop) int root_fd = open("root", O_PATH | O_CLOEXEC);
-    struct assembly a = { l, l->view, scratch_fd, root_fd };
+    if (scratch_fd < 0)
+        return error_fail(err, errno, "open %s", l->scratch_path);
+    struct assembly a = { l, l->view, scratch_fd, -1 };
     /* Without redirects, the folders that lead to a mount point cannot be renamed. */
     int rc = mount_writable(&a, "ox",
                             l->id->privileged ? "lowerdir=tx,xino=on,redirect_dir=nofollow"
@@ -299,6 +321,10 @@ int mounts_build(const struct launch *l, int *failed_mount, struct error *err)
 
     if (rc < 0)
         return error_fail(err, rc, "mount an overlay on %s", l->scratch_path);
+    AUTO(fd_drop) int root_fd = a.root_fd = make_root(&a, err);
+
+    if (root_fd < 0)
+        return root_fd;
     if ((rc = add_planned(&a, failed_mount, err)) < 0 || (rc = add_devices(err)) < 0 ||
         (rc = add_proc(err)) < 0)
         return rc;
@@ -308,7 +334,7 @@ int mounts_build(const struct launch *l, int *failed_mount, struct error *err)
         if ((rc = programs_forbid(l, root_fd, err)) < 0)
             return rc;
     }
-    return enter_root(root_fd, err);
+    return enter_root(l->view, root_fd, err);
 }
 
 int mounts_cover(int target_fd)

@@ -26,9 +26,9 @@ const struct view_rule *view_rule_for(const struct view *v, const char *path)
 static struct view_mount *showing(const struct view *v, const char *path)
 {
     const struct view_rule *rule = view_rule_for(v, path);
+    struct view_mount *m = rule && rule->mount >= 0 ? &v->mounts[rule->mount] : NULL;
 
-    return rule && rule->mount >= 0 && v->mounts[rule->mount].source ? &v->mounts[rule->mount]
-                                                                     : NULL;
+    return m && m->source && !m->from_root ? m : NULL;
 }
 
 bool view_shows_host(const struct view *v, const char *path)
@@ -173,6 +173,19 @@ static int add_mask(struct view_mount *outer, const char *path, struct error *er
     return 0;
 }
 
+/* Whether the root folder provides what is mounted at `path`. */
+static bool comes_from_root(const struct planner *p, const char *path, enum rule_kind kind)
+{
+    const struct view *v = p->view;
+
+    if (!v->root)
+        return false;
+    if (kind == RULE_SCRATCH || (kind == RULE_MEMORY && v->verbatim))
+        return root_has_entries(v, path);
+    return v->verbatim && root_type(v, path) == S_IFDIR &&
+           (kind == RULE_WORKSPACE ? !p->spec->workspace_source : strcmp(path, "/sys") == 0);
+}
+
 /* Returns the new mount's index, or a negative errno. */
 static int add_mount(struct planner *p, const char *path, enum rule_kind kind)
 {
@@ -180,22 +193,29 @@ static int add_mount(struct planner *p, const char *path, enum rule_kind kind)
     struct view_mount *outer = showing(v, path);
     struct view_mount m = { .reason = kind, .path = (char *)path, .mapped_fd = -1 };
     struct stat st;
+    int rc = 0;
 
     if (kind == RULE_NESTED && outer)
         m.reason = outer->reason;
-    if (kind == RULE_SCRATCH || kind == RULE_MEMORY) {
-        m.kind = kind == RULE_SCRATCH ? MOUNT_SCRATCH : MOUNT_MEMORY;
+    if (comes_from_root(p, path, kind)) {
+        rc = root_describe_mount(v, &m, kind != RULE_FRAME);
+    } else if (kind == RULE_FRAME || kind == RULE_SCRATCH || kind == RULE_MEMORY ||
+               (v->verbatim && !p->spec->workspace_source)) {
+        m.kind = kind == RULE_FRAME    ? MOUNT_FRAME
+                 : kind == RULE_MEMORY ? MOUNT_MEMORY
+                                       : MOUNT_SCRATCH;
         m.st.st_mode = S_IFDIR;
-        /* What it covers is also masked, to keep it out of a copy and off the tape. */
-        if (outer)
-            add_mask(outer, path, NULL);
     } else {
-        int rc = describe_source(p, &m, m.reason == RULE_WORKSPACE);
-
-        if (rc < 0)
-            return rc;
+        rc = describe_source(p, &m, m.reason == RULE_WORKSPACE);
     }
-    if (!outer || !m.source || outer->kind == MOUNT_SPLIT ||
+    if (rc < 0)
+        return rc;
+    bool is_hosts = m.source && !m.from_root;
+
+    /* What it covers is also masked, to keep it out of a copy and off the tape. */
+    if (outer && !is_hosts)
+        add_mask(outer, path, NULL);
+    if (!outer || !is_hosts || outer->kind == MOUNT_SPLIT ||
         strcmp(outer->source, outer->path) != 0 || lstat(path, &st) < 0) {
         *ARRAY_PUSH(v->additions, v->addition_count) = (struct view_addition){
             .path = mem_strdup(path),
@@ -251,7 +271,7 @@ static int apply_rule(struct planner *p, size_t index, struct error *err)
             v->rules[index].holds = true;
             return 0;
         }
-        if (kind == RULE_WORKSPACE || kind == RULE_READ)
+        if (kind <= RULE_MEMORY)
             return error_set(err, rc, "open %s", path);
         if (!inside_host)
             return 0;
@@ -301,6 +321,8 @@ int view_resolve_rules(struct view *v, const struct sandbox_spec *spec, struct e
     *ARRAY_PUSH(v->mounts, v->mount_count) = (struct view_mount){
         .kind = MOUNT_FRAME, .reason = RULE_SYSTEM, .path = mem_strdup("/"), .mapped_fd = -1
     };
+    if (rc == 0 && v->root && (rc = root_describe_mount(v, v->mounts, v->id->is_root)) < 0)
+        error_format(err, -rc, "open the root folder %s", v->root);
     /* A rule may bring further ones, which lie below it and so sort after it. */
     for (size_t i = 0; rc == 0 && i < v->rule_count; i++) {
         if (sorted != v->rule_count)

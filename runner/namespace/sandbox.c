@@ -24,8 +24,8 @@ static struct sandbox *sandbox_new(void)
 
 int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct error *err)
 {
-    if (spec->root.folder || spec->policy->image || spec->policy->user_root)
-        return error_fail(err, ENOTSUP, "this sandbox runs neither images nor jobs as root");
+    if (!spec->root.folder && (spec->policy->image || spec->policy->user_root))
+        return error_fail(err, EINVAL, "the sandbox was given no root folder for the image");
     struct sandbox *s = sandbox_new();
     int rc = sandbox_start(s, spec, false, err);
 
@@ -46,6 +46,8 @@ int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct
     for (size_t i = 1; i < s->view.mount_count; i++)
         if (!view_is_place(&s->view.mounts[i]))
             strlist_add(&s->read_only, s->view.mounts[i].path);
+    if (s->id.is_root)
+        strlist_add(&s->read_only, "/proc");
     if (!s->id.privileged) {
         s->target.context = s;
         s->target.before_folder_rename = sandbox_before_folder_rename;

@@ -37,8 +37,39 @@ static const struct exception {
 #define UNLESS_EQUAL_SKIP(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)
 #define TO_LISTENER BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
 
+static const struct change_of_owner {
+    int call;
+    unsigned uid_argument; /* the group's follows */
+} changes_of_owner[] = {
+#ifdef SYS_chown
+    { SYS_chown, 1 },
+    { SYS_lchown, 1 },
+#endif
+    { SYS_fchown, 1 },
+    { SYS_fchownat, 2 },
+};
+
+/* With 1 added, the two IDs that the kernel accepts, -1 and 0, are those below 2. */
+static void catch_other_owners(struct buf *code, const struct change_of_owner *change)
+{
+    uint32_t uid = offsetof(struct seccomp_data, args) + change->uid_argument * sizeof(uint64_t);
+    const struct sock_filter test[] = {
+        UNLESS_EQUAL_SKIP(change->call, 8),
+        LOAD(uid),
+        BPF_STMT(BPF_ALU | BPF_ADD | BPF_K, 1),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 2, 3, 0),
+        LOAD(uid + sizeof(uint64_t)),
+        BPF_STMT(BPF_ALU | BPF_ADD | BPF_K, 1),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 2, 0, 1),
+        TO_LISTENER,
+        LOAD(offsetof(struct seccomp_data, nr)),
+    };
+
+    buf_add(code, test, sizeof(test));
+}
+
 /* The front needs no check of the ABI: the allowlist sends a foreign call to the listener too. */
-struct sock_fprog seccomp_filter_new(const struct recorder_filters *recorder)
+struct sock_fprog seccomp_filter_new(const struct recorder_filters *recorder, bool lone_root)
 {
     const struct sock_filter load_call = LOAD(offsetof(struct seccomp_data, nr));
     struct buf code = { 0 };
@@ -61,6 +92,8 @@ struct sock_fprog seccomp_filter_new(const struct recorder_filters *recorder)
 
         buf_add(&code, refuse, sizeof(refuse));
     }
+    for (size_t i = 0; lone_root && i < COUNT_OF(changes_of_owner); i++)
+        catch_other_owners(&code, &changes_of_owner[i]);
     /* Only a tracer loses sight of such a child; LeakSanitizer needs one. */
     const struct sock_filter refuse_untraced[] = {
         UNLESS_EQUAL_SKIP(SYS_clone, 3),
@@ -90,6 +123,9 @@ int seccomp_denial_errno(const struct seccomp_data *call)
 {
     if (call->arch != NATIVE_ARCH || call->nr < 0 || call->nr > NEWEST_KNOWN_CALL)
         return ENOSYS;
+    for (size_t i = 0; i < COUNT_OF(changes_of_owner); i++)
+        if (call->nr == changes_of_owner[i].call)
+            return 0;
     switch (call->nr) {
     case SYS_io_uring_setup:
     case SYS_io_uring_enter:

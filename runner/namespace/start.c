@@ -203,7 +203,7 @@ static int launch_init(struct sandbox *s, const struct sandbox_spec *spec, struc
         .view = &s->view,
         .id = &s->id,
         .scratch_path = s->scratch.path,
-        .filter = seccomp_filter_new(&spec->filters),
+        .filter = seccomp_filter_new(&spec->filters, s->id.is_root && !s->id.has_range),
         .shell_argv = shell_arguments(spec->argv),
         .cores_leave = cores_leave(),
         .user_fd = -1,
@@ -257,7 +257,7 @@ int sandbox_start(struct sandbox *s, const struct sandbox_spec *spec, bool copy,
     int rc;
 
     /* Root makes nothing in a folder that another user could rearrange. */
-    if ((rc = identity_choose(spec->owner, &s->id, err)) < 0 ||
+    if ((rc = identity_choose(spec, &s->id, err)) < 0 ||
         (rc = scratch_create(spec->owner->through_sudo ? NULL : spec->store_path, &s->scratch,
                              err)) < 0 ||
         (rc = view_plan(&s->view, spec, &s->id, s->scratch.base, err)) < 0 ||

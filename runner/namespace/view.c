@@ -38,19 +38,24 @@ static const struct {
 } fixtures[] = {
     { S_IFDIR, "/proc", NULL },
     { S_IFDIR, "/dev/pts", NULL },
-    { S_IFDIR, "/run/lock", NULL },
     { S_IFLNK, "/dev/fd", "/proc/self/fd" },
     { S_IFLNK, "/dev/stdin", "/proc/self/fd/0" },
     { S_IFLNK, "/dev/stdout", "/proc/self/fd/1" },
     { S_IFLNK, "/dev/stderr", "/proc/self/fd/2" },
     { S_IFLNK, "/dev/ptmx", "pts/ptmx" },
-    { S_IFLNK, "/var/run", "/run" },
-    { S_IFLNK, "/var/lock", "/run/lock" },
 };
 
 bool view_within(const char *path, const char *folder)
 {
     return path_within(span_of(path), span_of(folder), NULL);
+}
+
+bool view_is_system(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+        if (view_within(path, system_folders[i]))
+            return true;
+    return false;
 }
 
 const char *view_variable(char *const *envp, const char *name)
@@ -71,7 +76,8 @@ void view_add_rule(struct view *v, enum rule_kind kind, const char *path)
 
 void view_add(struct view *v, mode_t type, const char *path, struct span content)
 {
-    if (view_adds(v, path))
+    if (view_adds(v, path) ||
+        (v->root && type == S_IFLNK && !view_within(path, "/dev") && root_type(v, path)))
         return;
     struct view_addition *a = ARRAY_PUSH(v->additions, v->addition_count);
 
@@ -82,9 +88,13 @@ void view_add(struct view *v, mode_t type, const char *path, struct span content
         view_add_rule(v, RULE_HIDE, path);
 }
 
-/* With `must_exist` false, names that are missing are taken as they stand. */
+/*
+ * With `must_exist` false, the path is one of the job's own: names that are missing are taken as
+ * they stand, and the links are those of the root folder, if there is one.
+ */
 static char *follow(struct view *v, const char *path, bool must_exist)
 {
+    bool in_root = v->root && !must_exist;
     AUTO(buf_free) struct buf real = { 0 };
     AUTO(mem_drop) char *pending = mem_strdup(path);
     struct span rest = span_of(pending), name;
@@ -99,7 +109,8 @@ static char *follow(struct view *v, const char *path, bool must_exist)
         if (name.len == 0 || span_is(name, ".") || span_is(name, ".."))
             continue;
         buf_printf(&real, "/%.*s", SPAN_ARG(name));
-        ssize_t len = readlink(real.data, target, sizeof(target));
+        ssize_t len = in_root ? root_readlink(v, real.data, target, sizeof(target))
+                              : readlink(real.data, target, sizeof(target));
 
         if (len < 0 && errno != EINVAL && must_exist)
             return NULL;
@@ -109,7 +120,8 @@ static char *follow(struct view *v, const char *path, bool must_exist)
             errno = ELOOP;
             return NULL;
         }
-        view_add(v, S_IFLNK, real.data, span_from(target, len));
+        if (!in_root)
+            view_add(v, S_IFLNK, real.data, span_from(target, len));
         buf_resize(&real, target[0] == '/' ? 0 : parent_len);
         char *next = mem_printf("%.*s/%.*s", (int)len, target, SPAN_ARG(rest));
 
@@ -132,30 +144,53 @@ static bool is_reserved(const char *path)
            (view_within(path, "/dev") && !view_within(path, "/dev/shm"));
 }
 
-static void add_system(struct view *v, char *const *envp)
+static void add_system(struct view *v)
 {
-    static const char *const scratch_folders[] = { "/tmp", "/var/tmp", "/run" };
-    const char *home = view_variable(envp, "HOME");
-
     for (size_t i = 0; i < COUNT_OF(fixtures); i++)
         view_add(v, fixtures[i].type, fixtures[i].path, span_of(fixtures[i].target));
+    if (!v->root || root_type(v, "/var") != S_IFLNK) {
+        view_add(v, S_IFLNK, "/var/run", span_of("/run"));
+        view_add(v, S_IFLNK, "/var/lock", span_of("/run/lock"));
+    }
+    if (!v->root || (root_type(v, "/run") != S_IFLNK && !root_type(v, "/run/lock")))
+        view_add(v, S_IFDIR, "/run/lock", span_of(NULL));
+    if (v->root) {
+        view_add_rule(v, RULE_FRAME, "/dev");
+        view_add_rule(v, RULE_FRAME, "/sys");
+    }
     for (size_t i = 0; i < COUNT_OF(system_folders); i++) {
+        if (v->verbatim || (v->root && !view_within(system_folders[i], "/sys")))
+            continue;
         AUTO(mem_drop) char *real = view_follow(v, system_folders[i]);
 
         if (real && !is_reserved(real))
             view_add_rule(v, RULE_SYSTEM, real);
     }
+}
+
+/* Where the job's `folder` really is; NULL if it leads nowhere, or into the kernel's folders. */
+static char *follow_folder(struct view *v, const char *folder)
+{
+    AUTO(mem_drop) char *real = follow(v, folder, false);
+
+    return real && !is_reserved(real) && !view_within(real, "/sys") ? TAKE(real) : NULL;
+}
+
+static void add_places(struct view *v, char *const *envp)
+{
+    static const char *const scratch_folders[] = { "/tmp", "/var/tmp", "/run" };
+    const char *home = view_variable(envp, "HOME");
+
     for (size_t i = 0; i < COUNT_OF(scratch_folders); i++) {
-        AUTO(mem_drop) char *real = follow(v, scratch_folders[i], false);
+        AUTO(mem_drop) char *real = follow_folder(v, scratch_folders[i]);
 
         view_add_rule(v, RULE_SCRATCH, real ? real : scratch_folders[i]);
     }
     view_add_rule(v, RULE_MEMORY, "/dev/shm");
 
-    AUTO(mem_drop) char *real = home && home[0] == '/' ? follow(v, home, false) : NULL;
+    AUTO(mem_drop) char *real = home && home[0] == '/' ? follow_folder(v, home) : NULL;
 
-    if (!real || is_reserved(real) || view_within(real, "/sys") || view_within("/usr/bin", real) ||
-        view_within("/usr/sbin", real))
+    if (!real || view_within("/usr/bin", real) || view_within("/usr/sbin", real))
         return;
     view_add_rule(v, RULE_SCRATCH, real);
     v->home = TAKE(real);
@@ -201,20 +236,34 @@ static int add_hide(struct view *v, const char *path, struct error *err)
     return 0;
 }
 
+/* A tape can name any workspace. */
+static bool is_plain_path(const char *path)
+{
+    struct span rest = span_of(path + (path[0] == '/')), name;
+
+    while (span_split(&rest, '/', &name))
+        if (name.len == 0 || span_is(name, ".") || span_is(name, ".."))
+            return false;
+    return path[0] == '/' && !span_ends(span_of(path), "/");
+}
+
 static int add_policy(struct view *v, const struct sandbox_spec *spec, struct error *err)
 {
     AUTO(mem_drop) char *store = spec->store_path ? realpath(spec->store_path, NULL) : NULL;
     const struct policy *policy = spec->policy;
-    bool in_store = store && view_within(v->workspace, store);
+    bool in_store = store && !v->verbatim && view_within(v->workspace, store);
     int rc = 0;
 
-    if (is_reserved(v->workspace) || view_within(v->workspace, "/sys") || in_store) {
+    if (is_reserved(v->workspace) || view_within(v->workspace, "/sys") || in_store ||
+        !is_plain_path(v->workspace)) {
         error_format(err, 0, "%s cannot be the workspace%s", v->workspace,
                      in_store ? ": it is part of the tape store" : "");
         error_remedy(err, "change to the job's own folder, or name one with --workspace");
         return -EINVAL;
     }
     view_add_rule(v, RULE_WORKSPACE, v->workspace);
+    if (v->verbatim)
+        return 0;
     if (store)
         view_add_rule(v, RULE_FORBID, store);
     for (size_t i = 0; rc == 0 && i < policy->read.count; i++)
@@ -224,19 +273,49 @@ static int add_policy(struct view *v, const struct sandbox_spec *spec, struct er
     return rc;
 }
 
-static void add_accounts(struct view *v, const char *name)
+/* Where a file of the job's lies, once the links on the way to it are followed. */
+static char *locate(struct view *v, struct span path)
 {
-    AUTO(mem_drop)
-    char *passwd = mem_printf("root:x:0:0:root:/root:/bin/sh\n"
-                              "%s:x:%u:%u:%s:%s:/bin/sh\n"
-                              "nobody:x:65534:65534::/nonexistent:/bin/false\n",
-                              name, v->id->uid, v->id->gid, name,
-                              v->home && !strpbrk(v->home, ":\n") ? v->home : "/");
-    AUTO(mem_drop)
-    char *group = mem_printf("root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name, v->id->gid);
+    struct span parent = path_parent(path);
+    AUTO(mem_drop) char *folder = mem_dup(parent.data, parent.len);
+    AUTO(mem_drop) char *real = follow_folder(v, folder);
 
-    view_add(v, S_IFREG, "/etc/passwd", span_of(passwd));
-    view_add(v, S_IFREG, "/etc/group", span_of(group));
+    return mem_printf("%s/%.*s", real ? real : "", SPAN_ARG(path_name(path)));
+}
+
+static void add_own_file(struct view *v, const char *name, const char *content)
+{
+    AUTO(mem_drop) char *path = locate(v, span_of(name));
+
+    if (!v->verbatim || !root_type(v, path))
+        view_add(v, S_IFREG, path, span_of(content));
+}
+
+static void add_account(struct view *v, const char *name, const char *first, const char *account,
+                        const char *last)
+{
+    AUTO(mem_drop) char *path = locate(v, span_of(name));
+    AUTO(mem_drop) char *all = mem_printf("%s%s\n%s", v->id->is_root ? "" : first, account, last);
+
+    if (v->root && !v->verbatim && root_type(v, path))
+        root_add_account(v, path, span_of(account));
+    else
+        add_own_file(v, name, all);
+}
+
+static void add_accounts(struct view *v, const struct sandbox_spec *spec)
+{
+    const char *name = v->id->is_root                    ? "root"
+                       : v->root && spec->root.user_name ? spec->root.user_name
+                                                         : sandbox_user_name(spec->owner);
+    AUTO(mem_drop)
+    char *user = mem_printf("%s:x:%u:%u:%s:%s:/bin/sh", name, v->id->uid, v->id->gid, name,
+                            v->home && !strpbrk(v->home, ":\n") ? v->home : "/");
+    AUTO(mem_drop) char *group = mem_printf("%s:x:%u:", name, v->id->gid);
+
+    add_account(v, "/etc/passwd", "root:x:0:0:root:/root:/bin/sh\n", user,
+                "nobody:x:65534:65534::/nonexistent:/bin/false\n");
+    add_account(v, "/etc/group", "root:x:0:\n", group, "nogroup:x:65534:\n");
 }
 
 static void add_files(struct view *v, const struct sandbox_spec *spec)
@@ -244,41 +323,44 @@ static void add_files(struct view *v, const struct sandbox_spec *spec)
     struct span hosts = span_of("127.0.0.1 localhost\n::1 localhost ip6-localhost\n");
 
     for (size_t i = 0; i < spec->file_count; i++) {
-        struct span path = span_of(spec->files[i].path), parent = path_parent(path);
+        AUTO(mem_drop) char *path = locate(v, span_of(spec->files[i].path));
 
-        if (span_is(path, "/etc/hosts")) {
+        if (strcmp(spec->files[i].path, "/etc/hosts") == 0)
             hosts = spec->files[i].content;
-            continue;
-        }
-        AUTO(mem_drop) char *folder = mem_dup(parent.data, parent.len);
-        AUTO(mem_drop) char *real = follow(v, folder, false);
-        AUTO(mem_drop)
-        char *name = mem_printf("%s/%.*s", real && real[1] ? real : "", SPAN_ARG(path_name(path)));
-
-        view_add(v, S_IFREG, name, spec->files[i].content);
+        else
+            view_add(v, S_IFREG, path, spec->files[i].content);
     }
     AUTO(mem_drop) char *all = mem_printf("%.*s127.0.1.1 " SANDBOX_HOST_NAME "\n", SPAN_ARG(hosts));
 
-    view_add(v, S_IFREG, "/etc/hosts", span_of(all));
-    view_add(v, S_IFREG, "/etc/hostname", span_of(SANDBOX_HOST_NAME "\n"));
-    add_accounts(v, sandbox_user_name(spec->owner));
+    add_own_file(v, "/etc/hosts", all);
+    add_own_file(v, "/etc/hostname", SANDBOX_HOST_NAME "\n");
+    add_accounts(v, spec);
+    /* With one ID, apt has no other user to download as. */
+    if (v->id->is_root && !v->id->has_range && root_type(v, "/etc/apt/apt.conf.d") == S_IFDIR)
+        add_own_file(v, "/etc/apt/apt.conf.d/00sandtape", "APT::Sandbox::User \"root\";\n");
 }
 
 int view_plan(struct view *v, const struct sandbox_spec *spec, const struct identity *id,
               const char *scratch_base, struct error *err)
 {
     *v = (struct view){ .id = id, .workspace = mem_strdup(spec->workspace) };
-    add_system(v, spec->envp);
-    add_files(v, spec);
-    int rc = add_policy(v, spec, err);
+    int rc = spec->root.folder ? root_open(v, &spec->root, err) : 0;
 
     if (rc < 0)
         return rc;
+    add_system(v);
+    add_places(v, spec->envp);
+    add_files(v, spec);
+    if ((rc = add_policy(v, spec, err)) < 0)
+        return rc;
+    if (v->verbatim)
+        return view_resolve_rules(v, spec, err);
     view_add_rule(v, RULE_FORBID, scratch_base);
     hidden_find_homes(v, spec->owner);
-    toolchains_expose(v, spec->envp);
+    if (!v->root)
+        toolchains_expose(v, spec->envp);
     hidden_add_rules(v, spec->owner);
-    if (v->home && spec->owner->home)
+    if (!v->root && v->home && spec->owner->home)
         gitconfig_add(v, spec->owner->home);
     return view_resolve_rules(v, spec, err);
 }
@@ -298,6 +380,9 @@ void view_free(struct view *v)
         buf_free(&v->additions[i].content);
     }
     strlist_free(&v->homes);
+    if (v->root)
+        close(v->root_fd);
+    free(v->root);
     free(v->rules);
     free(v->mounts);
     free(v->additions);

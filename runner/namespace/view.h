@@ -16,6 +16,7 @@ enum mount_kind {
 
 /* Why a path is in the plan. Of two rules for one path, the earlier in this list holds. */
 enum rule_kind {
+    RULE_FRAME, /* in a root folder: one of the kernel's own folders */
     RULE_WORKSPACE,
     RULE_READ,
     RULE_SCRATCH,
@@ -42,6 +43,7 @@ struct view_mount {
     char *source;   /* on the host, or NULL */
     struct stat st; /* of the source */
     int mapped_fd;  /* a detached ID-mapped mount of the source, or negative */
+    bool from_root; /* the source is a part of the root folder, not of the host's tree */
     bool optional;  /* the job can do without it */
     bool wants_mapping;
     bool has_submounts; /* that an overlay cannot be laid over */
@@ -61,6 +63,10 @@ struct view_addition {
 
 struct view {
     const struct identity *id;
+    char *root; /* the root folder, or NULL; the next three are set only with it */
+    int root_fd;
+    bool root_is_shifted;
+    bool verbatim;
     char *workspace;
     char *home; /* the job's */
     struct strlist homes;
@@ -81,6 +87,7 @@ const struct view_rule *view_rule_for(const struct view *v, const char *path);
 bool view_shows_host(const struct view *v, const char *path);
 /* Whether any rule of this kind, holding or not, lies at or above `path`. */
 bool view_is_covered_by(const struct view *v, const char *path, enum rule_kind kind);
+bool view_is_system(const char *path);
 bool view_adds(const struct view *v, const char *path);
 
 static inline bool view_is_place(const struct view_mount *m)
@@ -97,6 +104,15 @@ void view_add(struct view *v, mode_t type, const char *path, struct span content
  */
 char *view_follow(struct view *v, const char *path);
 int view_resolve_rules(struct view *v, const struct sandbox_spec *spec, struct error *err);
+
+int root_open(struct view *v, const struct sandbox_root *root, struct error *err);
+mode_t root_type(const struct view *v, const char *path); /* 0 if absent, or behind a link */
+ssize_t root_readlink(const struct view *v, const char *path, char *target, size_t size);
+bool root_has_entries(const struct view *v, const char *path);
+/* Gives the job the root folder's list of users or groups, with one more line. */
+void root_add_account(struct view *v, const char *path, struct span account);
+/* Makes `m` an overlay of what the root folder has at its path. */
+int root_describe_mount(const struct view *v, struct view_mount *m, bool writable);
 
 void toolchains_expose(struct view *v, char *const *envp);
 void hidden_find_homes(struct view *v, const struct store_owner *owner);

@@ -233,7 +233,7 @@ int workspace_copy_sources(struct view *v, const struct scratch *scratch, bool f
     for (size_t i = 0; i < v->mount_count; i++) {
         struct view_mount *m = &v->mounts[i];
         struct copier c = { .mount = m, .id = v->id, .everything = true, .err = err };
-        const char *why = why_copy(m, forced);
+        const char *why = why_copy(m, forced && !m->from_root);
         char name[LAYER_NAME_SIZE];
 
         if (m->kind != MOUNT_WORK || !why)
@@ -269,7 +269,7 @@ int workspace_copy_ahead(const struct view *v, const struct scratch *scratch, st
 
         if (rc < 0)
             return rc;
-        if (c.files == 0 || m->is_copy)
+        if (c.files == 0 || m->is_copy || m->from_root)
             continue;
         AUTO(mem_drop)
         char *note = mem_printf(
