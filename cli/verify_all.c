@@ -71,7 +71,7 @@ static void print_report(const struct audit_report *r)
            print_color(stdout, r->verdict == VERIFY_COMPLETE  ? COLOR_GREEN
                                : r->verdict == VERIFY_ALTERED ? COLOR_RED
                                                               : COLOR_YELLOW),
-           r->verdict == VERIFY_COMPLETE     ? "intact, and nothing is missing"
+           r->verdict == VERIFY_COMPLETE     ? "intact, and every run is accounted for"
            : r->verdict == VERIFY_ALTERED    ? "the store is not as it was recorded"
            : r->verdict == VERIFY_INCOMPLETE ? "intact, but some runs are unsealed or have gaps"
                                              : "intact, but some keys are not trusted",
