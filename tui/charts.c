@@ -32,7 +32,7 @@ static const struct chart {
     { "I/O",
       UNIT_BYTES_A_SECOND,
       { { "read", ACCENT, COUNTER_READ_BYTES }, { "write", NET, COUNTER_WRITE_BYTES } } },
-    { "Processes", UNIT_COUNT, { { "now", PLAIN, COUNTER_PROCESSES } } },
+    { "Processes", UNIT_COUNT, { { "now", DIM, COUNTER_PROCESSES } } },
     { "Disk", UNIT_BYTES, { { "used", NET, COUNTER_DISK_BYTES } } },
 };
 

@@ -111,8 +111,10 @@ static void add_search_state(struct buf *out, struct ui *ui)
 /* Returns the column where typing goes on. */
 static int draw_bottom(struct ui *ui, struct rect area)
 {
-    static const enum action always[] = { ACT_HELP, ACT_BACK, ACT_NONE };
+
     static const enum action filtered[] = { ACT_NEXT_MATCH, ACT_CANCEL, ACT_NONE };
+    bool outermost = !ui->depth && !(ui->run && ui->runs);
+    const enum action always[] = { ACT_HELP, outermost ? ACT_QUIT : ACT_BACK, ACT_NONE };
     AUTO(buf_free) struct buf left = { 0 }, right = { 0 };
     bool searching = ui->typing || (ui_query(ui).len && (!ui->depth || ui_top(ui)->ops->search));
 

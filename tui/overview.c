@@ -50,7 +50,7 @@ static void add_outcome(struct buf *out, struct run *r, int width)
     phrase_label(out, "Result");
     phrase_status(out, end->status, end->exit_code, end->signal);
     buf_printf(out, PLAIN " %s %s", run_is_live(r) ? "for" : "after",
-               format_duration(run_duration_ns(r)).text);
+               format_duration(end->duration_ns).text);
     if (end->cpu_us > 0)
         buf_printf(out, DIM " · " PLAIN "%s CPU",
                    format_duration((int64_t)((uint64_t)end->cpu_us * 1000)).text);

@@ -11,7 +11,7 @@ enum {
     CPU_COLUMNS = 7,
     MEMORY_COLUMNS = 8,
     MAX_BRANCHES = 10,
-    MAX_LISTED_EVENTS = 500,
+    MAX_LISTED_EVENTS = 200,
 };
 
 static void fill(struct run *r, struct seqs *items)

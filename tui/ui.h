@@ -39,7 +39,7 @@ enum tab {
 
 enum {
     UI_MAX_OVERLAYS = 8,
-    UI_SLICE_MS = 10, /* of work, between looks at the keyboard */
+    UI_SLICE_MS = 5, /* of work, between looks at the keyboard */
 };
 
 struct ui {

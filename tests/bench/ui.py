@@ -80,11 +80,11 @@ def row(what: str, value: float, unit: str, target: int | None = None) -> None:
 
 def main(sandtape: str, rounds: int) -> None:
     first_screen(sandtape, b"build.sh")  # the catalog takes the new tape in
-    run = statistics.median(first_screen(sandtape, b"back", "last") for _ in range(rounds))
+    run = statistics.median(first_screen(sandtape, b"help", "last") for _ in range(rounds))
     runs = statistics.median(first_screen(sandtape, b"build.sh") for _ in range(rounds))
 
     session = Session(sandtape, "last")
-    session.wait_for(b"back")
+    session.wait_for(b"help")
     early = [session.press(key) for key in "2kk3jj4jj61"]
     indexed = session.settle("sealed|verified") - session.started
     keys = [(session.press(key), key) for key in TOUR]
