@@ -1,11 +1,11 @@
 /* See display.h. There is one terminal, and signal handlers reach it, so its state is global. */
 #include "tui/display.h"
 
-#define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <poll.h>
 #include <signal.h>
 #include <termios.h>
+#include <wchar.h>
 
 #include "base/io.h"
 #include "base/mem.h"
@@ -140,20 +140,33 @@ static bool hung_up(void)
     return poll(&terminal, 1, 0) > 0;
 }
 
+/* Not get_wch: after a byte that the locale lacks, that swallows the keys which follow. */
+static struct input read_character(char byte)
+{
+    static mbstate_t state;
+    wchar_t character = 0;
+    size_t len = mbrtowc(&character, &byte, 1, &state);
+
+    if (len == (size_t)-1)
+        state = (mbstate_t){ 0 };
+    return (struct input){ .kind = len == 1 && !text_is_ascii() ? INPUT_KEY : INPUT_NONE,
+                           .key = character };
+}
+
 struct input display_read(int timeout_ms)
 {
-    wint_t code = 0;
-
     timeout(timeout_ms);
-    int got = ended_by ? ERR : get_wch(&code);
+    int code = ended_by ? ERR : getch();
 
-    if (got == ERR)
+    if (code == ERR)
         return (struct input){ .kind = ended_by || hung_up() ? INPUT_END : INPUT_NONE };
-    if (got == KEY_CODE_YES && code == KEY_MOUSE)
+    if (code == KEY_MOUSE)
         return read_mouse();
-    if (got == KEY_CODE_YES && code == KEY_RESIZE)
+    if (code == KEY_RESIZE)
         return (struct input){ .kind = INPUT_RESIZE };
-    int key = got == KEY_CODE_YES ? SPECIAL_KEY((int)code) : (int)code;
+    if (code >= 0x80 && code < KEY_MIN)
+        return read_character((char)code);
+    int key = code >= KEY_MIN ? SPECIAL_KEY(code) : code;
 
     if (key == '\n' || key == SPECIAL_KEY(KEY_ENTER))
         key = '\r';

@@ -82,7 +82,7 @@ load tmux
     tape story
     launch LC_ALL=C ui last
     shows verified
-    press 4
+    press 図 4
     looks_like ascii
     local tab
     for tab in 1:Worth 2:EVENT 3:LIFETIME 5:VERDICT 6:Segmentation 7:Memory '?:Anywhere'; do
