@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The views of the terminal interface, on tapes whose every time is known.
+# shellcheck disable=SC2016 # the shell under test does the arithmetic
 
 load tmux
 
