@@ -58,7 +58,7 @@ struct call {
     __u8 fd, path;   /* the first object: a name below a descriptor, or the descriptor itself */
     __u8 fd2, path2; /* the second; with no descriptor, plain text */
     __u8 flags;
-    __u8 value;           /* a mode, owner, length or signal */
+    __u8 value;           /* a mode, owner, length, signal or new descriptor */
     __u8 data, data_size; /* a structure to copy, and its size in bytes */
     __u8 nofollow;        /* whether a link as the last name is itself the object */
 };
@@ -111,8 +111,9 @@ struct call {
     X(mmap,              MMAP,      4,   NO,  NO,  NO,   3,    NO,   NO,  0,   0) \
     X(execve,            EXEC,      CWD, 0,   NO,  NO,   NO,   NO,   NO,  0,   0) \
     X(execveat,          EXEC,      0,   1,   NO,  NO,   4,    NO,   NO,  0,   0) \
-    X(dup2,              DUP,       1,   NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
-    X(dup3,              DUP,       1,   NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
+    X(dup,               DUP,       0,   NO,  NO,  NO,   NO,   NO,   NO,  0,   0) \
+    X(dup2,              DUP,       1,   NO,  NO,  NO,   NO,   1,    NO,  0,   0) \
+    X(dup3,              DUP,       1,   NO,  NO,  NO,   NO,   1,    NO,  0,   0) \
     X(pipe,              PIPE,      NO,  NO,  NO,  NO,   NO,   NO,   0,   8,   0) \
     X(pipe2,             PIPE,      NO,  NO,  NO,  NO,   NO,   NO,   0,   8,   0) \
     X(socketpair,        PIPE,      NO,  NO,  NO,  NO,   NO,   NO,   3,   8,   0) \
@@ -163,7 +164,7 @@ static inline int call_matters(const struct call *call, const __u64 args[CALL_AR
     case OP_MMAP:
         return (args[3] & (SHARED | ANONYMOUS)) == SHARED;
     case OP_DUP:
-        return (__u32)args[1] <= 2;
+        return (__u32)args[call->value & NO] <= 2;
     case OP_KILL:
         return (__u32)args[call->value & NO] != 0;
     case OP_SEND:

@@ -12,6 +12,7 @@
 /* One for each program, since one program may interrupt another on the same CPU. */
 enum draft_id {
     DRAFT_CALL,
+    DRAFT_ANSWER, /* for the pieces that go ahead of a call's record */
     DRAFT_EXEC,
     DRAFT_CRASH,
     DRAFTS,
@@ -322,4 +323,31 @@ __noinline int add_object(__u32 id, __u32 text, int fd, __u64 name)
         }
     }
     return add_string(id, text + 1, name);
+}
+
+struct copy {
+    __u64 draft, start, size;
+};
+
+/* A page that cannot be read is left out, and the recorder sees the hole. */
+static long send_page(__u32 index, struct copy *c)
+{
+    __u64 offset = (__u64)index * WIRE_PAGE, left = c->size - offset;
+    struct draft *d = draft_of(c->draft);
+
+    if (!d)
+        return 1;
+    draft_start(c->draft, WIRE_PIECE);
+    d->record.args[0] = offset;
+    if (add_data(c->draft, c->start + offset, left < WIRE_PAGE ? left : WIRE_PAGE))
+        draft_send(c->draft, 0);
+    return 0;
+}
+
+__noinline int send_pieces(__u32 id, __u64 start, __u64 size)
+{
+    struct copy c = { id, start, size };
+
+    bpf_loop((size + WIRE_PAGE - 1) / WIRE_PAGE, send_page, &c, 0);
+    return 0;
 }

@@ -13,6 +13,12 @@ enum {
     S_IFMT = 0170000,
     S_IFSOCK = 0140000,
     S_IFREG = 0100000,
+    S_IFCHR = 0020000,
+    URANDOM_DEVICE = 1 << 20 | 9, /* /dev/random is one less */
+    SYSFS_MAGIC = 0x62656572,
+    CGROUP_SUPER_MAGIC = 0x27e0eb,
+    CGROUP2_SUPER_MAGIC = 0x63677270,
+    AT_RANDOM = 25,
     FMODE_WRITE = 0x2,
     FMODE_CREATED = 0x100000,
     PROC_SUPER_MAGIC = 0x9fa0,
@@ -51,6 +57,7 @@ struct inode {
     unsigned short i_mode;
     struct super_block *i_sb;
     unsigned long i_ino;
+    __u32 i_rdev;
     long long i_size;
     atomic_t i_writecount;
 };
@@ -169,6 +176,7 @@ struct task_struct {
 
 struct linux_binprm {
     struct file *file;
+    int argc, envc;
     const char *filename;
     const char *interp;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/emit.h"
+#include "bpf/input_records.h"
 #include "bpf/writers.h"
 
 SEC("raw_tp/sched_process_fork") int on_fork(struct bpf_raw_tracepoint_args *ctx)
@@ -13,36 +14,11 @@ SEC("raw_tp/sched_process_fork") int on_fork(struct bpf_raw_tracepoint_args *ctx
         return 0;
     sweep_closed(0);
     stamp(&record, WIRE_FORK);
+    record.args[FORK_THREAD] = number_of(child, 1);
+    record.args[FORK_JOB_THREAD] = number_of(child, 0);
     if (BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid))
-        record.args[0] = number_of(child, 0);
+        record.args[FORK_PROCESS] = record.args[FORK_JOB_THREAD];
     send(&record, sizeof(record), 0);
-    return 0;
-}
-
-struct copy {
-    __u64 draft, start, size;
-};
-
-/* A page that cannot be read is left out, and the recorder sees the hole. */
-static long send_page(__u32 index, struct copy *c)
-{
-    __u64 offset = (__u64)index * WIRE_PAGE, left = c->size - offset;
-    struct draft *d = draft_of(c->draft);
-
-    if (!d)
-        return 1;
-    draft_start(c->draft, WIRE_PIECE);
-    d->record.args[0] = offset;
-    if (add_data(c->draft, c->start + offset, left < WIRE_PAGE ? left : WIRE_PAGE))
-        draft_send(c->draft, 0);
-    return 0;
-}
-
-__noinline int send_pieces(__u32 id, __u64 start, __u64 size)
-{
-    struct copy c = { id, start, size };
-
-    bpf_loop((size + WIRE_PAGE - 1) / WIRE_PAGE, send_page, &c, 0);
     return 0;
 }
 
@@ -83,14 +59,14 @@ SEC("raw_tp/sched_process_exec") int on_exec(struct bpf_raw_tracepoint_args *ctx
     find_mapping(BPF_CORE_READ(task, mm, start_code), &d->record.args[EXEC_PROGRAM]);
     find_mapping(((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()))->ip,
                  &d->record.args[EXEC_LOADER]);
-    if (asked == BPF_CORE_READ(program, interp)) {
-        d->record.flags = WIRE_NATIVE;
-    } else {
-        add_object(DRAFT_EXEC, TEXT_BASE, AT_FDCWD, (__u64)asked);
-        d->record.flags &= ~WIRE_UNLINKED;
-    }
+    add_object(DRAFT_EXEC, TEXT_BASE, AT_FDCWD, (__u64)asked);
+    d->record.flags &= ~WIRE_UNLINKED;
+    if (asked == BPF_CORE_READ(program, interp))
+        d->record.flags |= WIRE_NATIVE;
     add_path(DRAFT_EXEC, TEXT_BASE2, path_of(BPF_CORE_READ(program, file)), 1);
     add_descriptor(DRAFT_EXEC, TEXT_NAME2, AT_FDCWD);
+    if (state.keeps_inputs)
+        add_data(DRAFT_EXEC, find_random_bytes(program), WIRE_RANDOM_BYTES);
     /* Nothing holds back a write to a memfd, so the recorder must copy it soon. */
     return draft_send(DRAFT_EXEC, d->record.flags & WIRE_UNLINKED);
 }

@@ -4,6 +4,7 @@
  * still in the registers and the memory that they point to has been paged in.
  */
 #include "bpf/emit.h"
+#include "bpf/input_records.h"
 #include "bpf/processes.h"
 #include "bpf/sockets.h"
 #include "bpf/writers.h"
@@ -62,7 +63,9 @@ __noinline int record_call(void)
         describe_pipe(record, data);
     else if (call->fd != NO)
         add_object(DRAFT_CALL, TEXT_BASE, (int)args[call->fd & NO], args[call->path & NO]);
-    if (call->fd2 != NO)
+    if (op == OP_OPEN && record->result >= 0 && state.keeps_inputs)
+        add_object(DRAFT_CALL, TEXT_BASE2, (int)args[call->fd & NO], args[call->path & NO]);
+    else if (call->fd2 != NO)
         add_object(DRAFT_CALL, TEXT_BASE2, (int)args[call->fd2 & NO], args[call->path2 & NO]);
     else if (call->path2 != NO)
         add_string(DRAFT_CALL, TEXT_NAME2, args[call->path2 & NO]);
@@ -96,9 +99,11 @@ SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
     if (nr >= CALL_LIMIT)
         return 0;
     const struct call *call = &calls[nr];
-    int op = call->op;
+    int op = call->op, input = state.keeps_inputs ? input_calls[nr].kind : INPUT_NONE;
 
-    if (op == OP_NONE || (op >= OP_WRITE && !state.writing_count) || !in_job())
+    if ((op == OP_NONE && !input) || (op >= OP_WRITE && !state.writing_count) || !in_job())
+        return 0;
+    if (input == INPUT_READ && !is_made_up(regs->di))
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
 
@@ -115,14 +120,17 @@ SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
         record_module((int)args[4], result, args[1], args[5]);
     if (op == OP_MMAP && !call_matters(call, args))
         return 0;
-    sweep_closed(op == OP_CLOSE || op == OP_DUP ? WIRE_BY_CALL : 0);
+    if (!input)
+        sweep_closed(op == OP_CLOSE || op == OP_DUP ? WIRE_BY_CALL : 0);
 
     struct draft *d = op >= OP_CLOSE ? NULL : draft_of(DRAFT_CALL);
 
     if (!d)
         return 0;
-    draft_start(DRAFT_CALL, WIRE_CALL);
+    draft_start(DRAFT_CALL, input ? WIRE_INPUT : WIRE_CALL);
     __builtin_memcpy(d->record.args, args, sizeof(args));
+    if (input)
+        return record_input(nr, result);
     d->record.nr = nr;
     d->record.result = op == OP_MMAP && (__u64)result < (__u64)-4095 ? 0 : (int)result;
     d->record.umask = task->fs->umask;

@@ -5,18 +5,26 @@
 #pragma once
 
 #include "bpf/calls.h"
+#include "bpf/inputs.h"
 
 enum wire_type {
     WIRE_CALL = 1, /* a system call has returned */
-    WIRE_FORK,     /* args[0]: the new process, or 0 for a thread */
-    WIRE_EXEC,  /* BASE, NAME: as asked for; BASE2: the program; NAME2: the folder; args[0]: size */
-    WIRE_EXIT,  /* of one thread; result: the wait status; args: enum wire_usage */
-    WIRE_PIECE, /* DATA: part of the arguments or stack of the record to come, at args[0] */
+    WIRE_FORK,     /* args: enum wire_fork */
+    WIRE_EXEC,    /* BASE, NAME: as asked; BASE2: the program; NAME2: the folder; DATA: AT_RANDOM */
+    WIRE_EXIT,    /* of one thread; result: the wait status; args: enum wire_usage */
+    WIRE_PIECE,   /* DATA: part of the arguments or stack of the record to come, at args[0] */
     WIRE_MODULE,  /* BASE: a file mapped as code; args: enum wire_mapping */
     WIRE_CRASH,   /* result: the signal; args[0], args[1]: address, stack start; DATA: registers */
     WIRE_WROTE,   /* the process wrote to file.token, and was not the last to do so */
     WIRE_CLOSED,  /* nothing has file.token open for writing any more */
     WIRE_SETTLED, /* result: how the connection file.token, which was pending, ended up */
+    WIRE_INPUT,   /* a call of inputs.h has returned file.token; DATA or the pieces: its answer */
+};
+
+enum wire_fork {
+    FORK_PROCESS,    /* as the job sees it; 0 for a thread */
+    FORK_THREAD,     /* as the recorder sees it */
+    FORK_JOB_THREAD, /* as the job sees it */
 };
 
 enum wire_mapping {
@@ -24,7 +32,7 @@ enum wire_mapping {
     MAPPING_SIZE,
     MAPPING_OFFSET,
     MAPPING_WORDS,
-    /* An exec may give two, from these arguments on. */
+    /* An exec has the size of its arguments first, and may give two mappings from these on. */
     EXEC_PROGRAM = 1,
     EXEC_LOADER = EXEC_PROGRAM + MAPPING_WORDS,
 };
@@ -38,9 +46,9 @@ enum wire_usage {
 
 /* In the ring a BASE is the names from the file up to the root, each ended by a NUL. */
 enum wire_text {
-    TEXT_BASE, /* the opened file, or what a descriptor or the working folder stands for */
-    TEXT_NAME, /* the name given, if any; it may be absolute */
-    TEXT_BASE2,
+    TEXT_BASE,  /* the opened file, or what a descriptor or the working folder stands for */
+    TEXT_NAME,  /* the name given, if any; it may be absolute */
+    TEXT_BASE2, /* with NAME2, the second object; for an open, the name that was asked for */
     TEXT_NAME2,
     TEXT_DATA,
     WIRE_TEXTS,
@@ -91,6 +99,7 @@ enum {
     WIRE_MAX_BASE = 8192,
     WIRE_STACK_PAGES = 64,
     WIRE_REGISTERS = 17,
+    WIRE_RANDOM_BYTES = 16,
     WIRE_WRITE_SLOTS = 128,
     WIRE_RING_BYTES = 16 << 20,
     WIRE_WAKE_BYTES = 256 << 10, /* below this the recorder finds records at its next tick */
@@ -99,9 +108,10 @@ enum {
 
 /* The eBPF sensor's memory, which the recorder maps. */
 struct wire_state {
-    __u64 cgroup_id; /* of the job; 0 while there is none */
-    __u64 lost;      /* records that did not fit in the ring */
-    __u64 alarmed;   /* the high-water alarm has been raised and not yet cleared */
+    __u64 cgroup_id;    /* of the job; 0 while there is none */
+    __u64 keeps_inputs; /* the job is recorded for replay */
+    __u64 lost;         /* records that did not fit in the ring */
+    __u64 alarmed;      /* the high-water alarm has been raised and not yet cleared */
     __u64 writing_count;
     __u64 writing_limit;             /* no slot from here on was ever used */
     __u64 writing[WIRE_WRITE_SLOTS]; /* inodes that the job has open for writing */

@@ -59,11 +59,12 @@ void process_free(void *process)
     if (!p)
         return;
     map_clear(&p->pieces, pieces_free);
+    map_clear(&p->streams, NULL);
     modules_clear(&p->modules);
     free(p);
 }
 
-void process_add(struct decoder *d, uint32_t pid, const struct process *parent)
+struct process *process_add(struct decoder *d, uint32_t pid, const struct process *parent)
 {
     struct process *p = mem_alloc(sizeof(*p));
     struct event e = decode_event(d, EV_PROCESS_START, (struct span){ 0 });
@@ -81,14 +82,23 @@ void process_add(struct decoder *d, uint32_t pid, const struct process *parent)
     event_set_int(&e, FIELD_PPID, parent ? parent->actor.pid : 1);
     event_set_int(&e, FIELD_PARENT, parent ? parent->actor.process : 0);
     decode_emit(d, &e);
+    return p;
 }
 
 void decode_fork(struct decoder *d, const struct record *r, struct process *p)
 {
-    if (r->head.args[0])
-        process_add(d, (uint32_t)r->head.args[0], p);
-    else
-        p->threads++;
+    uint32_t pid = (uint32_t)r->head.args[FORK_PROCESS];
+
+    inputs_fork(d, r, p, pid ? process_add(d, pid, p) : NULL);
+    p->threads += pid == 0;
+}
+
+void decode_answer(struct decoder *d, const struct record *r, struct process *p)
+{
+    AUTO(pieces_drop) struct pieces *pieces = map_remove(&p->pieces, MAP_KEY(r->head.tid));
+    bool in_pieces = pieces && pieces->received == pieces->bytes.len;
+
+    decode_input(d, r, p, in_pieces ? buf_span(&pieces->bytes) : r->text[TEXT_DATA]);
 }
 
 /* The script that was asked for, if the program is running as its interpreter. */
@@ -115,6 +125,11 @@ void decode_exec(struct decoder *d, struct record *r, struct process *p)
     modules_add(&p->modules, program, &r->head.args[EXEC_PROGRAM]);
     if (argv->received != r->head.args[0])
         decode_gap(d, "arguments could not be read whole", program);
+    inputs_exec(d, r, p, buf_span(&argv->bytes));
+    inputs_probe(d, r, TEXT_BASE);
+    /* The first argument is then the interpreter's name, as the script spells it. */
+    if (interpreted && !d->options->audit)
+        jobfs_resolve(&d->jobfs, span_of("/"), span_of(buf_text(&argv->bytes)), true, &d->path2);
     if (argv->bytes.len && argv->bytes.data[argv->bytes.len - 1] != '\0')
         buf_add_char(&argv->bytes, '\0');
     event_set_bytes(&e, FIELD_ARGV, buf_span(&argv->bytes));
@@ -147,6 +162,7 @@ void decode_exit(struct decoder *d, const struct record *r, struct process *p)
     p->usage[USAGE_WRITE_BYTES] += usage[USAGE_WRITE_BYTES];
     p->usage[USAGE_PEAK_BYTES] = MAX(p->usage[USAGE_PEAK_BYTES], usage[USAGE_PEAK_BYTES]);
     p->wait_status = r->head.result;
+    map_remove(&p->streams, MAP_KEY(r->head.tid));
     if (--p->threads)
         return;
     versions_unmap(d, p, true);

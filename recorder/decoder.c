@@ -19,10 +19,12 @@ struct decoder *decoder_new(const struct recorder_options *options,
     d->target = target;
     d->sink = sink;
     d->tree = tree_new();
-    d->jobfs = (struct jobfs){ .target = target, .tree = d->tree };
+    d->jobfs = (struct jobfs){ .target = target, .tree = d->tree, .context = d };
+    if (!options->audit)
+        d->jobfs.found = inputs_name;
     d->versions = versions_new();
     d->programs = programs_new(sink);
-    process_add(d, first_pid, NULL);
+    process_add(d, first_pid, NULL)->first_stream = ++d->stream_count;
     return d;
 }
 
@@ -39,6 +41,8 @@ void decoder_free(struct decoder *d)
     versions_free(d->versions);
     jobfs_free(&d->jobfs);
     tree_free(d->tree);
+    map_clear(&d->probed, NULL);
+    buf_free(&d->inputs);
     buf_free(&d->path);
     buf_free(&d->path2);
     free(d->copy_buffer);
@@ -119,6 +123,13 @@ static void decode_call(struct decoder *d, struct record *r, struct process *p)
     enum call_op op = record_call(r->head.nr)->op;
     bool ok = r->head.result >= 0;
 
+    if (op <= OP_EXEC)
+        inputs_probe(d, r, TEXT_BASE);
+    if (op == OP_OPEN || op == OP_RENAME || op == OP_LINK)
+        inputs_probe(d, r, TEXT_BASE2);
+    /* A name that was looked up before may now lead somewhere else. */
+    if (ok && op == OP_SYMLINK)
+        map_clear(&d->probed, NULL);
     if (op == OP_OPEN)
         decode_open(d, r, p);
     else if (op == OP_MEMFD && ok)
@@ -129,7 +140,7 @@ static void decode_call(struct decoder *d, struct record *r, struct process *p)
         versions_mapped(d, r);
     else if (op == OP_EXEC && !ok)
         decode_failed_exec(d, r);
-    else if (op == OP_DUP && ok)
+    else if (op == OP_DUP && ok && r->head.result <= STDERR_FILENO)
         decode_redirect(d, r, p, r->head.result);
     else if (op == OP_PIPE && ok)
         decode_pipe(d, r);
@@ -142,7 +153,8 @@ static void decode_call(struct decoder *d, struct record *r, struct process *p)
 static void decode_for_process(struct decoder *d, struct record *r, struct process *p)
 {
     /* A call that failed on a bad pointer had no value to lose. */
-    if ((r->head.flags & WIRE_CUT) && r->head.result >= 0 && r->head.type != WIRE_MODULE)
+    if ((r->head.flags & WIRE_CUT) && r->head.result >= 0 && r->head.type != WIRE_MODULE &&
+        r->head.type != WIRE_INPUT)
         decode_gap(d, "a path or address could not be read whole", r->text[TEXT_BASE]);
     switch (r->head.type) {
     case WIRE_CALL:
@@ -159,6 +171,8 @@ static void decode_for_process(struct decoder *d, struct record *r, struct proce
         return modules_add(&p->modules, r->text[TEXT_BASE], r->head.args);
     case WIRE_CRASH:
         return decode_crash(d, r, p);
+    case WIRE_INPUT:
+        return decode_answer(d, r, p);
     case WIRE_WROTE:
         return versions_wrote(d, r);
     default:
@@ -172,7 +186,7 @@ void decoder_take(struct decoder *d, struct record *r)
         INIT_PID = 1
     };
 
-    if (r->head.type != WIRE_CLOSED || (r->head.flags & WIRE_BY_CALL))
+    if (r->head.type == WIRE_CLOSED ? r->head.flags & WIRE_BY_CALL : r->head.type != WIRE_INPUT)
         process_flush_exit(d);
     struct process *p = act_as(d, r->head.pid, (int64_t)r->head.time_ns);
 
@@ -187,6 +201,8 @@ void decoder_take(struct decoder *d, struct record *r)
         decode_for_process(d, r, act_as(d, r->head.pid, d->time_ns));
     }
     fd_drop(&r->fd);
+    if (d->inputs.len > WIRE_WAKE_BYTES)
+        inputs_flush(d, false);
 }
 
 void decoder_before_call(struct decoder *d, struct record *r)
@@ -256,6 +272,12 @@ void decoder_flush(struct decoder *d)
     process_flush_exit(d);
 }
 
+void decoder_tick(struct decoder *d)
+{
+    act_as(d, 0, 0);
+    inputs_flush(d, false);
+}
+
 void decoder_finish(struct decoder *d)
 {
     act_as(d, 0, 0);
@@ -263,6 +285,8 @@ void decoder_finish(struct decoder *d)
     sockets_end_all(d);
     process_end_all(d);
     act_as(d, 0, 0);
+    inputs_flush(d, true);
+    d->jobfs.found = NULL;
     closing_check(d);
     programs_list_packages(d);
 }

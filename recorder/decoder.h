@@ -43,9 +43,15 @@ void decoder_lost(struct decoder *d, const char *reason, uint64_t count);
 
 /* Emits what was waiting to see whether a close would follow. */
 void decoder_flush(struct decoder *d);
+/* Call often: puts gathered inputs on the tape when they are due. */
+void decoder_tick(struct decoder *d);
 bool decoder_attribute(struct decoder *d, int protocol, uint16_t port, struct event *e);
 
 /* The job is gone: the last versions, the closing check and the packages. */
 void decoder_finish(struct decoder *d);
+/* Notes that the inputs for replay are not whole. `reason` is a constant. */
+void decoder_cut_inputs(struct decoder *d, const char *reason);
+/* Why the inputs for replay are not whole, or NULL. */
+const char *decoder_inputs_cut(const struct decoder *d);
 /* 0, or the negative errno with which the sink first failed. */
 int decoder_failure(const struct decoder *d);

@@ -21,7 +21,9 @@ struct process {
     int wait_status;
     bool crashed;
     struct module *modules;
-    struct map pieces; /* thread -> struct pieces */
+    uint32_t first_stream; /* in the log of inputs */
+    struct map streams;    /* thread -> its stream, but for the first thread */
+    struct map pieces;     /* thread -> struct pieces */
 };
 
 struct decoder {
@@ -50,6 +52,13 @@ struct decoder {
     struct map ports;      /* protocol and port -> struct actor */
     struct map connecting; /* token -> struct attempt */
 
+    struct buf inputs; /* the part of the log that is not yet on the tape */
+    int64_t inputs_ns; /* when that part began */
+    uint64_t input_bytes;
+    const char *inputs_cut;
+    uint32_t stream_count;
+    struct map probed; /* absolute names whose way is in the log */
+
     char *copy_buffer;
     uint64_t hole_bytes;
     uint32_t unnamed_count;
@@ -64,12 +73,13 @@ struct span decode_path(struct decoder *d, const struct record *r, enum wire_tex
                         struct buf *out);
 
 /* decode_process.c */
-void process_add(struct decoder *d, uint32_t pid, const struct process *parent);
+struct process *process_add(struct decoder *d, uint32_t pid, const struct process *parent);
 void process_free(void *process);
 void process_flush_exit(struct decoder *d);
 void process_end_all(struct decoder *d);
 void decode_fork(struct decoder *d, const struct record *r, struct process *p);
 void decode_piece(const struct record *r, struct process *p);
+void decode_answer(struct decoder *d, const struct record *r, struct process *p);
 void decode_exec(struct decoder *d, struct record *r, struct process *p);
 void decode_exit(struct decoder *d, const struct record *r, struct process *p);
 void decode_crash(struct decoder *d, const struct record *r, struct process *p);
@@ -96,6 +106,17 @@ bool decode_object(struct decoder *d, struct record *r);
 void decode_socket(struct decoder *d, const struct record *r);
 void decode_settled(struct decoder *d, const struct record *r);
 void sockets_end_all(struct decoder *d);
+
+/* decode_input.c */
+void decode_input(struct decoder *d, const struct record *r, struct process *p, struct span answer);
+void inputs_fork(struct decoder *d, const struct record *r, struct process *p,
+                 struct process *child);
+void inputs_exec(struct decoder *d, const struct record *r, struct process *p, struct span argv);
+/* Logs the folders and links on the way to one of the record's objects, and the object itself. */
+void inputs_probe(struct decoder *d, const struct record *r, enum wire_text base);
+void inputs_name(void *decoder, struct span path, const struct stat *st, struct span target);
+/* Without `always`, only when enough of the log, or of time, has gathered. */
+void inputs_flush(struct decoder *d, bool always);
 
 /* closing.c */
 void closing_check(struct decoder *d);

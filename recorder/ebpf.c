@@ -22,7 +22,7 @@ struct ebpf {
     struct ring ring;
     struct gate gate;
     struct brake brake;
-    bool attached;
+    bool attached, keeps_inputs;
     uint64_t lost, misses;
     struct buf paths[WIRE_TEXTS];
 };
@@ -164,6 +164,7 @@ static int start(struct sensor *sensor, const struct recorder_target *target, st
     if (rc < 0)
         return rc;
     s->misses = ebpf_object_misses(&s->object);
+    s->state->keeps_inputs = s->keeps_inputs;
     __atomic_store_n(&s->state->cgroup_id, cgroup.st_ino, __ATOMIC_RELEASE);
     return 0;
 }
@@ -204,15 +205,21 @@ static void release(struct sensor *sensor)
     free(s);
 }
 
-int ebpf_open(struct sensor **out, struct error *err)
+int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err)
 {
-    /* fanotify can hold none of these, and cannot see a memfd at all. */
-    static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
+    /* fanotify can hold none of the first, and cannot see a memfd. The execs are for replay. */
+    static const int held[] = { __NR_truncate,     __NR_ftruncate, __NR_fallocate,
+                                __NR_memfd_create, __NR_execve,    __NR_execveat };
     static const struct sensor_ops ops = { SENSOR_EBPF, start, drain, serve, lend, stop, release };
     struct ebpf *s = mem_alloc(sizeof(*s));
     int rc = gate_open(&s->gate, err);
 
-    s->sensor = (struct sensor){ &ops, { held, COUNT_OF(held), NULL }, -1, s->gate.fd, false };
+    s->sensor = (struct sensor){ &ops,
+                                 { .held_calls = held,
+                                   .held_count = COUNT_OF(held) - (options->audit ? 2 : 0) },
+                                 -1,
+                                 s->gate.fd,
+                                 false };
     memset(s->hook_links, 0xff, sizeof(s->hook_links));
     memset(&s->object, 0xff, sizeof(s->object));
     if (rc < 0)
@@ -222,6 +229,7 @@ int ebpf_open(struct sensor **out, struct error *err)
     if (rc == 0)
         rc = ebpf_object_attach(&s->object, err);
     s->attached = rc == 0;
+    s->keeps_inputs = !options->audit;
     if (rc < 0)
         release(&s->sensor);
     else

@@ -92,6 +92,8 @@ static struct looked_up *read_original(const struct jobfs *v, struct span path)
     if (fd >= 0 && fstat(fd, &st) == 0 && S_ISLNK(st.st_mode))
         len = readlinkat(fd, "", target, sizeof(target));
     len = MAX(len, 0);
+    if (st.st_mode && v->found)
+        v->found(v->context, path, &st, span_from(target, (size_t)len));
     struct looked_up *original = mem_alloc(sizeof(*original) + (size_t)len + 1);
 
     original->mode = st.st_mode;

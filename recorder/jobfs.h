@@ -13,6 +13,9 @@ struct jobfs {
     const struct recorder_target *target;
     const struct tree *tree;
     struct map originals; /* path -> what lstat said of it */
+    /* Told of each name from before the run as it is first looked up. May be NULL. */
+    void (*found)(void *context, struct span path, const struct stat *st, struct span target);
+    void *context;
 };
 
 /* What a name is. */

@@ -24,8 +24,10 @@ static void thread_free(void *pointer)
 {
     struct thread *thread = pointer;
 
-    if (thread)
-        tracee_call_free(&thread->call);
+    if (!thread)
+        return;
+    tracee_call_free(&thread->call);
+    free(thread->watched);
     free(thread);
 }
 
@@ -40,7 +42,7 @@ static struct thread *add_thread(struct tracer *t, pid_t tid, const struct trace
 }
 
 /* A new thread's first stop and its creator's report of it come in either order. */
-static struct thread *adopt(struct tracer *t, pid_t tid, const struct thread *creator)
+static struct thread *adopt(struct tracer *t, pid_t tid, struct thread *creator)
 {
     struct thread *thread = map_get(&t->threads, MAP_KEY(tid));
     struct tracee_status status;
@@ -54,10 +56,15 @@ static struct thread *adopt(struct tracer *t, pid_t tid, const struct thread *cr
     if (!creator)
         creator = map_get(&t->threads, MAP_KEY(above));
     thread = add_thread(t, tid, &status);
+    if (t->replay)
+        serve_forked(t, thread, status.job_tid);
     if (creator) {
+        trace_watch_inherit(t, thread, creator);
         decoder_infer_writes(t->feed->decoder, creator->id.job_pid);
         tracee_record_start(&t->scratch, &creator->id, WIRE_FORK);
-        t->scratch.record.head.args[0] = is_process ? status.job_pid : 0;
+        t->scratch.record.head.args[FORK_PROCESS] = is_process ? status.job_pid : 0;
+        t->scratch.record.head.args[FORK_THREAD] = (__u64)tid;
+        t->scratch.record.head.args[FORK_JOB_THREAD] = status.job_tid;
         decoder_take(t->feed->decoder, &t->scratch.record);
     }
     return thread;
@@ -82,8 +89,14 @@ static struct thread *after_exec(struct tracer *t, struct thread *leader)
     trace_exit(t, leader, 0);
     thread->id.tid = tid;
     thread->reported_cpu_ns = leader->reported_cpu_ns;
+    trace_watch_inherit(t, thread, leader);
     thread_free(map_put(&t->threads, MAP_KEY(tid), thread));
     return thread;
+}
+
+static bool is_fork(unsigned nr)
+{
+    return nr == __NR_clone || nr == __NR_fork || nr == __NR_vfork;
 }
 
 static void enter_call(struct tracer *t, struct thread *thread)
@@ -93,27 +106,57 @@ static void enter_call(struct tracer *t, struct thread *thread)
 
     if (ptrace(PTRACE_GET_SYSCALL_INFO, thread->id.tid, sizeof(info), &info) <= 0)
         return;
+    unsigned nr = (unsigned)info.seccomp.nr;
+
     memcpy(args, info.seccomp.args, sizeof(args));
-    thread->in_call = trace_call_enter(t, thread, (unsigned)info.seccomp.nr, args);
+    if (t->replay && is_fork(nr))
+        thread->waits_to_fork = !serve_fork_enter(t, thread);
+    else if (!t->replay || !serve_move_deadline(t, thread, nr, args))
+        thread->in_call = trace_call_enter(t, thread, nr, args);
 }
 
-/* Also for a thread that is killed during a call, which skips the stop after it. */
-static void leave_call(struct tracer *t, struct thread *thread)
+static void leave_call(struct tracer *t, struct thread *thread, int64_t result)
 {
-    long offset = offsetof(struct user, regs.rax);
+    bool in_call = thread->in_call;
 
-    if (!thread->in_call)
+    thread->in_call = false;
+    serve_restore_deadline(thread);
+    if (thread->step != STEP_NONE)
+        trace_step_return(t, thread, result);
+    /* The register starts as ENOSYS, and stays so if the call was never made. */
+    if (in_call && result != -ENOSYS)
+        trace_call_return(t, thread, result);
+}
+
+static void call_stop(struct tracer *t, struct thread *thread)
+{
+    struct __ptrace_syscall_info info = { 0 };
+    __u64 args[6];
+
+    if (ptrace(PTRACE_GET_SYSCALL_INFO, thread->id.tid, sizeof(info), &info) <= 0)
         return;
+    memcpy(args, info.entry.args, sizeof(args));
+    if (info.op == PTRACE_SYSCALL_INFO_EXIT)
+        leave_call(t, thread, info.exit.rval);
+    else if (info.op == PTRACE_SYSCALL_INFO_ENTRY)
+        trace_step_enter(t, thread, (unsigned)info.entry.nr, args);
+}
+
+/* A thread that is killed during a call skips the stop after it. */
+static void leave_last_call(struct tracer *t, struct thread *thread)
+{
     errno = 0;
 
-    long result = ptrace(PTRACE_PEEKUSER, thread->id.tid, offset, 0);
+    long result = ptrace(PTRACE_PEEKUSER, thread->id.tid, offsetof(struct user, regs.rax), 0);
 
-    if (errno)
-        return;
-    thread->in_call = false;
-    /* The register starts as ENOSYS, and stays so if the call was never made. */
-    if (result != -ENOSYS)
-        trace_call_return(t, thread, result);
+    if (!errno)
+        leave_call(t, thread, result);
+}
+
+static bool must_stop_again(struct tracer *t, struct thread *thread)
+{
+    return thread->in_call || thread->moved_register || thread->step != STEP_NONE ||
+           trace_is_watching(t, thread) || (t->replay && t->replay->forking == thread->id.tid);
 }
 
 static bool is_stop_signal(int signal)
@@ -129,13 +172,15 @@ static void handle_stop(struct tracer *t, struct thread *thread, int status)
     if (event == PTRACE_EVENT_SECCOMP) {
         enter_call(t, thread);
     } else if (signal == SYSCALL_STOP) {
-        leave_call(t, thread);
+        call_stop(t, thread);
     } else if (event == PTRACE_EVENT_EXEC) {
         thread = after_exec(t, thread);
         thread->in_call = false;
         trace_exec(t, thread);
     } else if (event == PTRACE_EVENT_EXIT) {
-        leave_call(t, thread);
+        thread->waits_to_fork = false;
+        if (thread->in_call)
+            leave_last_call(t, thread);
         trace_exiting(t, thread);
     } else if (event == PTRACE_EVENT_STOP && is_stop_signal(signal)) {
         ptrace(PTRACE_LISTEN, tid, 0, 0);
@@ -146,8 +191,12 @@ static void handle_stop(struct tracer *t, struct thread *thread, int status)
     } else if (event != PTRACE_EVENT_STOP) {
         adopt(t, event_thread(tid), thread);
     }
+    /* Whatever stops a thread next after it has entered a fork, that fork is over. */
+    if (t->replay && event != PTRACE_EVENT_SECCOMP)
+        serve_fork_done(t, tid);
     /* This fails only if the thread was killed, which is reported next. */
-    ptrace(thread->in_call ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, deliver);
+    if (!thread->waits_to_fork)
+        ptrace(must_stop_again(t, thread) ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, deliver);
 }
 
 static void handle(struct tracer *t, pid_t tid, int status)
@@ -165,6 +214,8 @@ static void handle(struct tracer *t, pid_t tid, int status)
     } else if (thread) {
         trace_exit(t, thread, status);
         thread_free(map_remove(&t->threads, MAP_KEY(tid)));
+        if (t->replay)
+            serve_fork_done(t, tid);
     } else if (WIFSTOPPED(status)) {
         /* Nothing runs unrecorded. */
         decoder_lost(d, "a thread could not be followed, and was killed", 1);
@@ -182,7 +233,7 @@ static void *trace(void *argument)
     int status;
 
     if (attached)
-        add_thread(t, t->first_pid, &first);
+        add_thread(t, t->first_pid, &first)->place = (struct answers_place){ 1, 1 };
     eventfd_write(t->attach_fd, attached ? 1 : 1 + (unsigned)errno);
     while (attached) {
         pid_t tid = waitpid(-1, &status, __WALL | __WNOTHREAD);
@@ -208,9 +259,12 @@ static int start(struct sensor *s, const struct recorder_target *target, struct 
     t->helps_renames = target->before_folder_rename != NULL;
     t->attach_fd = eventfd(0, EFD_CLOEXEC);
 
-    int rc = t->attach_fd < 0 ? error_set(err, errno, "make an eventfd")
-                              : sensor_thread(&t->thread, trace, t, err);
+    int rc = t->attach_fd < 0 ? error_set(err, errno, "make an eventfd") : 0;
 
+    if (rc == 0 && t->answers)
+        rc = serve_open(t, t->answers, err);
+    if (rc == 0)
+        rc = sensor_thread(&t->thread, trace, t, err);
     if (rc < 0)
         return rc;
     while (eventfd_read(t->attach_fd, &answer) < 0 && errno == EINTR)
@@ -250,6 +304,7 @@ static void release(struct sensor *s)
     while (t->connecting_count)
         close(t->connecting[--t->connecting_count]);
     free(t->connecting);
+    serve_close(t);
     map_clear(&t->threads, thread_free);
     tracee_call_free(&t->scratch);
     fd_drop(&t->attach_fd);
@@ -257,7 +312,7 @@ static void release(struct sensor *s)
     free(t);
 }
 
-int ptrace_open(struct sensor **out, struct error *err)
+int ptrace_open(const struct recorder_options *options, struct sensor **out, struct error *err)
 {
     static const struct sensor_ops ops = {
         .kind = SENSOR_PTRACE,
@@ -267,13 +322,16 @@ int ptrace_open(struct sensor **out, struct error *err)
         .release = release,
     };
     struct sock_fprog filter;
-    int rc = trace_filter_build(&filter, err);
+    bool keeps_inputs = !options->audit || options->answers;
+    int rc = trace_filter_build(keeps_inputs, options->answers != NULL, &filter, err);
 
     if (rc < 0)
         return rc;
     struct tracer *t = mem_alloc(sizeof(*t));
 
     t->filter = filter;
+    t->keeps_inputs = keeps_inputs;
+    t->answers = options->answers;
     t->sensor = (struct sensor){ &ops, { .extra = &t->filter }, -1, -1, false };
     t->scratch.record.fd = t->attach_fd = -1;
     *out = &t->sensor;

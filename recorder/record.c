@@ -17,6 +17,13 @@ const struct call *record_call(unsigned nr)
     return nr < CALL_LIMIT ? &calls[nr] : &none;
 }
 
+const struct input_call *record_input_call(unsigned nr)
+{
+    static const struct input_call inputs[CALL_LIMIT + 1] = { INPUT_CALLS(AS_INPUT_CALL) };
+
+    return &inputs[nr < CALL_LIMIT ? nr : CALL_LIMIT];
+}
+
 int record_open_flags(const struct record *r)
 {
     struct span how = r->text[TEXT_DATA];

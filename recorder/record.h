@@ -1,6 +1,7 @@
 /* One report from a sensor, as the decoder takes it. Texts come from the job and are untrusted. */
 #pragma once
 
+#include "base/hash.h"
 #include "base/span.h"
 #include "bpf/wire.h"
 
@@ -15,6 +16,8 @@ struct record {
 /* The table's row for a system call number; its op is OP_NONE if the call is not recorded. */
 const struct call *record_call(unsigned nr);
 
+const struct input_call *record_input_call(unsigned nr);
+
 /* The argument that a column of the table names. */
 static inline __u64 record_arg(const struct record *r, unsigned index)
 {
@@ -22,6 +25,11 @@ static inline __u64 record_arg(const struct record *r, unsigned index)
 }
 
 int record_open_flags(const struct record *r);
+
+/* What tells one question of a job from another, in the log of inputs. The first may use `number`.
+ */
+struct span input_key(const struct record *r, __u32 *number);
+struct hash input_exec_key(struct span cwd, struct span argv);
 
 /* Gives `fd` as a descriptor that can be read, or -1. It stays the record's. */
 int record_file(struct record *r);

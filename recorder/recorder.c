@@ -1,4 +1,4 @@
-/* Chooses a sensor, and serves it, the seccomp listener and inotify from one thread. */
+/* Chooses a sensor, and serves it and inotify from one thread. */
 #include "recorder/recorder.h"
 
 #include <fcntl.h>
@@ -26,6 +26,7 @@ struct recorder {
     struct recorder_target target;
     struct sensor *sensor;
     struct feed feed;
+    struct listener *listener;
     int mounts_fd;
     int stop_fd;
     pthread_t thread;
@@ -57,14 +58,15 @@ int sensor_thread(pthread_t *thread, void *(*run)(void *), void *argument, struc
     return rc ? error_set(err, rc, "start a recorder thread") : 0;
 }
 
-static int open_sensor(enum sensor_kind kind, struct sensor **out, struct error *err)
+static int open_sensor(const struct recorder_options *options, struct sensor **out,
+                       struct error *err)
 {
-    if (kind == SENSOR_PTRACE)
-        return ptrace_open(out, err);
-    int rc = ebpf_open(out, err);
+    if (options->sensor == SENSOR_PTRACE || options->answers)
+        return ptrace_open(options, out, err);
+    int rc = ebpf_open(options, out, err);
 
-    if (rc < 0 && kind == SENSOR_AUTO)
-        return ptrace_open(out, err);
+    if (rc < 0 && options->sensor == SENSOR_AUTO)
+        return ptrace_open(options, out, err);
     return rc < 0 ? error_wrap(err, rc, "the eBPF sensor is unavailable") : 0;
 }
 
@@ -78,9 +80,8 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
     r->feed.failure_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_mutex_init(&r->feed.lock, NULL);
 
-    int rc = r->stop_fd < 0 || r->feed.failure_fd < 0
-                 ? error_set(err, errno, "make an eventfd")
-                 : open_sensor(options->sensor, &r->sensor, err);
+    int rc = r->stop_fd < 0 || r->feed.failure_fd < 0 ? error_set(err, errno, "make an eventfd")
+                                                      : open_sensor(options, &r->sensor, err);
 
     if (rc < 0)
         recorder_free(r);
@@ -96,7 +97,10 @@ enum sensor_kind recorder_sensor(const struct recorder *r)
 
 struct recorder_filters recorder_filters(const struct recorder *r)
 {
-    return r->sensor->filters;
+    struct recorder_filters filters = r->sensor->filters;
+
+    filters.fixed_addresses = !r->options->audit;
+    return filters;
 }
 
 int recorder_failure_fd(const struct recorder *r)
@@ -109,7 +113,6 @@ static void *serve(void *argument)
     enum {
         STOP,
         GATE,
-        LISTENER,
         READY,
         CLOSES,
         SOURCES
@@ -120,7 +123,6 @@ static void *serve(void *argument)
     struct pollfd sources[SOURCES] = {
         [STOP] = { r->stop_fd, POLLIN, 0 },
         [GATE] = { s->gate_fd, POLLIN, 0 },
-        [LISTENER] = { r->target.notify_fd, POLLIN, 0 },
         [READY] = { s->ready_fd, POLLIN, 0 },
         /* A sensor that stops the job takes closes there, where it knows who made them. */
         [CLOSES] = { s->ready_fd >= 0 ? decoder_close_fd(d) : -1, POLLIN, 0 },
@@ -134,16 +136,13 @@ static void *serve(void *argument)
             s->ops->serve(s);
         else
             s->ops->drain(s);
-        if (sources[LISTENER].revents & POLLIN)
-            listener_serve(&r->target, s, d);
-        else if (sources[LISTENER].revents)
-            sources[LISTENER].fd = -1;
         if (sources[CLOSES].revents) {
             s->ops->drain(s);
             decoder_take_closes(d, 0);
         }
         if (idle)
             decoder_flush(d);
+        decoder_tick(d);
         wait_ms = s->behind ? 0 : TICK_MS;
         feed_unlock(&r->feed);
     }
@@ -188,6 +187,8 @@ int recorder_start(struct recorder *r, const struct recorder_target *target, str
     if (rc == 0)
         rc = sensor_thread(&r->thread, serve, r, err);
     r->serving = rc == 0;
+    if (rc == 0)
+        rc = listener_start(&r->target, r->sensor, &r->feed, &r->listener, err);
     return rc < 0 ? error_wrap(err, rc, "start recording") : 0;
 }
 
@@ -220,6 +221,7 @@ bool recorder_attribute(struct recorder *r, int protocol, uint16_t source_port, 
 
 static void stop(struct recorder *r)
 {
+    listener_stop(TAKE(r->listener));
     if (r->serving) {
         eventfd_write(r->stop_fd, 1);
         pthread_join(r->thread, NULL);
@@ -241,6 +243,11 @@ int recorder_finish(struct recorder *r, struct error *err)
 
     feed_unlock(&r->feed);
     return rc < 0 ? error_set(err, rc, "write the tape") : 0;
+}
+
+const char *recorder_inputs_cut(const struct recorder *r)
+{
+    return r->feed.decoder ? decoder_inputs_cut(r->feed.decoder) : NULL;
 }
 
 void recorder_free(struct recorder *r)

@@ -67,7 +67,7 @@ struct recorder_route {
 
 struct recorder_options {
     enum sensor_kind sensor;
-    bool audit;                       /* keep only hashes of system files */
+    bool audit;                       /* keep only hashes of system files, and no inputs */
     const struct strlist *no_content; /* globs of files of which only hashes are kept, or NULL */
     /*
      * Called on a recorder thread for each IP destination, with `route` preset to local for
@@ -76,6 +76,8 @@ struct recorder_options {
     void (*route)(void *context, const struct sockaddr *to, int protocol,
                   struct recorder_route *route);
     void *route_context;
+    /* Inputs to serve in place of the real ones, or NULL. Only the ptrace sensor can. */
+    struct answers *answers;
 };
 
 /* Loads the sensor. SENSOR_AUTO takes eBPF when it loads. The options must outlive the recorder. */
@@ -91,6 +93,7 @@ struct recorder_filters {
      * read, write, close and exit.
      */
     const struct sock_fprog *extra;
+    bool fixed_addresses; /* turn address randomisation off for the job */
 };
 
 struct recorder_filters recorder_filters(const struct recorder *r);
@@ -116,4 +119,6 @@ bool recorder_attribute(struct recorder *r, int protocol, uint16_t source_port, 
 
 /* Once every process of the job is dead: the last versions and the closing check. */
 int recorder_finish(struct recorder *r, struct error *err);
+/* Afterwards: why the inputs for replay are not whole, or NULL if they are. */
+const char *recorder_inputs_cut(const struct recorder *r);
 void recorder_free(struct recorder *r); /* accepts NULL; kill the job first */

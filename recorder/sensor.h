@@ -39,8 +39,8 @@ struct sensor_ops {
     void (*release)(struct sensor *s);
 };
 
-int ebpf_open(struct sensor **out, struct error *err);
-int ptrace_open(struct sensor **out, struct error *err);
+int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err);
+int ptrace_open(const struct recorder_options *options, struct sensor **out, struct error *err);
 
 /* Starts a thread that blocks every signal. */
 int sensor_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct error *err);

@@ -32,6 +32,8 @@ bool trace_call_enter(struct tracer *t, struct thread *thread, unsigned nr, cons
     struct tracee_call *c = &thread->call;
     struct decoder *d = t->feed->decoder;
 
+    if (t->keeps_inputs && record_input_call(nr)->kind != INPUT_NONE)
+        return trace_input_enter(t, thread, nr, args);
     tracee_call_start(c, &thread->id, nr, args);
     if (call->op == OP_NONE || call->op >= OP_WRITE || !call_matters(call, c->record.head.args))
         return false;
@@ -153,11 +155,15 @@ static void describe_opened(struct tracer *t, struct thread *thread, const struc
         tracee_read_data(&thread->call, &thread->id, r->head.args[2], call->data_size);
     int flags = call->op == OP_MEMFD ? O_RDWR : record_open_flags(r);
 
+    if (t->keeps_inputs && call->op == OP_OPEN)
+        tracee_read_name(&thread->call, &thread->id, TEXT_BASE2, (int)record_arg(r, call->fd),
+                         record_arg(r, call->path));
     if ((flags & O_PATH) || (flags & O_TMPFILE) == O_DIRECTORY) {
         r->head.file.mode = S_IFDIR;
         return;
     }
     tracee_read_path(&thread->call, &thread->id, TEXT_BASE, r->head.result, true);
+    trace_watch_opened(t, thread);
     if ((flags & O_ACCMODE) == O_WRONLY || (flags & O_ACCMODE) == O_RDWR)
         r->head.flags |= WIRE_WRITABLE;
     /* The thread has not used the file yet, so this is as good as before the open. */
@@ -185,6 +191,8 @@ void trace_call_return(struct tracer *t, struct thread *thread, int64_t result)
 
     if (result <= -FIRST_RESTART && result >= -LAST_RESTART)
         return;
+    if (r->head.type == WIRE_INPUT)
+        return trace_input_return(t, thread, result);
     memcpy(args, r->head.args, sizeof(args));
     tracee_call_start(&thread->call, &thread->id, r->head.nr, args);
     r->head.result = call->op == OP_MMAP && result > 0 ? 0 : (int)result;

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
 /* The caller frees `out->filter`. */
-int trace_filter_build(struct sock_fprog *out, struct error *err);
+int trace_filter_build(bool keeps_inputs, bool replays, struct sock_fprog *out, struct error *err);

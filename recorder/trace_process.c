@@ -37,6 +37,8 @@ void trace_exec(struct tracer *t, struct thread *thread)
     send_piece(t, thread, 0, buf_span(&argv));
     tracee_read_path(c, &thread->id, TEXT_BASE2, TRACEE_PROGRAM, true);
     tracee_read_path(c, &thread->id, TEXT_NAME2, AT_FDCWD, false);
+    if (t->keeps_inputs)
+        trace_input_exec(t, thread, buf_span(&argv));
     decoder_take(t->feed->decoder, r);
 }
 

@@ -57,6 +57,7 @@ bool tracee_status(pid_t tid, struct tracee_status *out)
         .parent = (pid_t)status_field(status, "\nPPid:", 10),
         .tracer = (pid_t)status_field(status, "\nTracerPid:", 10),
         .job_pid = (uint32_t)status_field(status, "\nNStgid:", 10),
+        .job_tid = (uint32_t)status_field(status, "\nNSpid:", 10),
         .umask = (unsigned)status_field(status, "\nUmask:", 8),
         .handled_signals =
             status_field(status, "\nSigIgn:", 16) | status_field(status, "\nSigCgt:", 16),
@@ -70,6 +71,13 @@ bool tracee_read_memory(pid_t tid, uint64_t address, void *out, size_t len)
     struct iovec local = { out, len }, remote = { (void *)address, len };
 
     return process_vm_readv(tid, &local, 1, &remote, 1, 0) == (ssize_t)len;
+}
+
+bool tracee_write_memory(pid_t tid, uint64_t address, const void *data, size_t len)
+{
+    struct iovec local = { (void *)data, len }, remote = { (void *)address, len };
+
+    return len == 0 || process_vm_writev(tid, &local, 1, &remote, 1, 0) == (ssize_t)len;
 }
 
 int tracee_duplicate(const struct tracee *t, int fd)
@@ -225,23 +233,37 @@ void tracee_read_path(struct tracee_call *c, const struct tracee *t, enum wire_t
     }
 }
 
-static void read_object(struct tracee_call *c, const struct tracee *t, enum wire_text base, int fd,
-                        uint64_t address)
+/* Reads a name; true if it is below a descriptor, which may then be another than `*fd` was. */
+static bool read_name(struct tracee_call *c, const struct tracee *t, enum wire_text base, int *fd,
+                      uint64_t address)
 {
     struct span *name = &c->record.text[base + 1], prefix;
     char head[32] = "";
 
     read_string(c, t, base + 1, address);
     memcpy(head, name->data, MIN(name->len, sizeof(head) - 1));
-    if (head[0] == '/') {
-        int len = call_descriptor_prefix(head, &fd);
+    if (head[0] != '/')
+        return true;
+    int len = call_descriptor_prefix(head, fd);
 
-        if (len == 0)
-            return;
-        span_take(name, (size_t)len, &prefix);
+    span_take(name, (size_t)len, &prefix);
+    if (len)
         c->record.head.flags |= base == TEXT_BASE ? WIRE_RELATIVE : WIRE_RELATIVE2;
-    }
-    tracee_read_path(c, t, base, fd, base == TEXT_BASE && fd != AT_FDCWD);
+    return len > 0;
+}
+
+static void read_object(struct tracee_call *c, const struct tracee *t, enum wire_text base, int fd,
+                        uint64_t address)
+{
+    if (read_name(c, t, base, &fd, address))
+        tracee_read_path(c, t, base, fd, base == TEXT_BASE && fd != AT_FDCWD);
+}
+
+void tracee_read_name(struct tracee_call *c, const struct tracee *t, enum wire_text base, int fd,
+                      uint64_t address)
+{
+    if (read_name(c, t, base, &fd, address) && c->record.text[base + 1].len)
+        tracee_read_path(c, t, base, fd, false);
 }
 
 void tracee_read_objects(struct tracee_call *c, const struct tracee *t)

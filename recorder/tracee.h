@@ -15,7 +15,7 @@ struct tracee {
 
 struct tracee_status {
     pid_t process, parent, tracer;
-    uint32_t job_pid;
+    uint32_t job_pid, job_tid;
     unsigned umask;
     uint64_t handled_signals; /* bit N - 1 for a signal that is caught or ignored */
     uint64_t peak_bytes;
@@ -26,6 +26,7 @@ bool tracee_status(pid_t tid, struct tracee_status *out);
 bool tracee_read_file(pid_t tid, const char *name, struct buf *out);
 /* Whether all of it could be read. */
 bool tracee_read_memory(pid_t tid, uint64_t address, void *out, size_t len);
+bool tracee_write_memory(pid_t tid, uint64_t address, const void *data, size_t len);
 /* A duplicate of the thread's descriptor, or -1. */
 int tracee_duplicate(const struct tracee *t, int fd);
 
@@ -47,6 +48,9 @@ void tracee_call_free(struct tracee_call *c);
 
 /* Reads the names, descriptors and data that the call's row of the table points to. */
 void tracee_read_objects(struct tracee_call *c, const struct tracee *t);
+/* Reads a name, and what it is below unless it is absolute or empty. */
+void tracee_read_name(struct tracee_call *c, const struct tracee *t, enum wire_text base, int fd,
+                      uint64_t address);
 void tracee_read_data(struct tracee_call *c, const struct tracee *t, uint64_t address, size_t len);
 
 /* Besides a descriptor and AT_FDCWD, tracee_read_path takes this. */

@@ -38,7 +38,8 @@
     X(51, LIMIT_HIT, "limit.hit")             /* limit value */ \
     X(52, PACKAGE_INSTALL, "package.install") /* manager name version path inferred */ \
     X(53, USAGE, "usage")                     /* cpu_us anon_bytes cache_bytes IO processes ... */ \
-    X(54, RECORD_GAP, "record.gap")           /* reason count path */
+    X(54, RECORD_GAP, "record.gap")           /* reason count path */ \
+    X(55, REPLAY_INPUTS, "replay.inputs") /* CONTENT: clock readings, random bytes and the like */
 
 /*
  * CONTENT is size, sha256 and kept; IO is read_bytes and write_bytes; PEER is host, address, port,
