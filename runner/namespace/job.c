@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -55,6 +56,8 @@ static int confine(const struct launch *l, struct error *err)
     const struct sock_fprog *extra = l->spec->filters.extra;
     int rc = m.value ? landlock_confine(l->view, m.value, err) : 0;
 
+    if (rc == 0 && l->spec->filters.fixed_addresses && personality(ADDR_NO_RANDOMIZE) < 0)
+        rc = error_fail(err, errno, "turn address randomisation off");
     if (rc < 0)
         return rc;
     if ((m.fds[0] = seccomp_load_with_listener(&l->filter)) < 0)

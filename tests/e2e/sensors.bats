@@ -6,7 +6,7 @@ load common
 load recorder/jobs
 
 # Everything but times, costs, and what follows from how the job was scheduled or from chance.
-ORDERED='select(.kind | test("^(usage|io\\.)") | not)
+ORDERED='select(.kind | test("^(usage|io\\.|replay)") | not)
     | del(.seq, .time, .mtime_ns, .cpu_us, .peak_memory_bytes, .read_bytes, .write_bytes)'
 UNORDERED=$ORDERED'| del(.pid, .ppid, .process, .parent, .pipe, .original, .writers)
     | if (.kind | test("read|exec")) then del(.mode) else . end
