@@ -23,6 +23,8 @@ struct answers {
     struct buf key;
     struct strlist exempt;
     char *cut;
+    answers_exec_fn *watch;
+    void *watch_context;
     uint32_t highest_id;
     struct answers_report report;
 };
@@ -163,6 +165,18 @@ bool answers_is_exempt(const struct answers *p, struct span name)
         if (span_is(name, p->exempt.items[i]))
             return true;
     return false;
+}
+
+void answers_watch_execs(struct answers *p, answers_exec_fn *watch, void *context)
+{
+    p->watch = watch;
+    p->watch_context = context;
+}
+
+void answers_note_exec(const struct answers *p, uint32_t stream, pid_t tid)
+{
+    if (p->watch)
+        p->watch(p->watch_context, stream, tid);
 }
 
 void answers_rewind(struct answers *p)

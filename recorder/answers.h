@@ -29,6 +29,11 @@ int answers_names(const struct answers *p, answers_name_fn *visit, void *context
 /* Lets the job see the real status of files with this last name, because one was replaced. */
 void answers_exempt(struct answers *p, struct span name);
 
+/* Called on the sensor's thread while a new program is stopped; `stream` is its LOG_EXEC's result.
+ */
+typedef void answers_exec_fn(void *context, uint32_t stream, pid_t tid);
+void answers_watch_execs(struct answers *p, answers_exec_fn *watch, void *context);
+
 /* Makes every input available again, for another run. */
 void answers_rewind(struct answers *p);
 
@@ -67,6 +72,7 @@ bool answers_next(struct answers *p, struct answers_place place, enum answers_sc
 /* The last answer that the process was given to this question. */
 bool answers_last(struct answers *p, struct answers_place place, unsigned call, struct span key,
                   struct answer *out);
+void answers_note_exec(const struct answers *p, uint32_t stream, pid_t tid);
 bool answers_is_exempt(const struct answers *p, struct span name);
 uint32_t answers_highest_id(const struct answers *p);
 struct answers_report *answers_tally(struct answers *p);

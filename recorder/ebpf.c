@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "recorder/brake.h"
 #include "recorder/ebpf_object.h"
+#include "recorder/exec_hold.h"
 #include "recorder/gate.h"
 #include "recorder/keeper.h"
 #include "recorder/sensor.h"
@@ -22,8 +23,9 @@ struct ebpf {
     struct ring ring;
     struct gate gate;
     struct brake brake;
+    struct exec_hold execs;
     bool attached, keeps_inputs;
-    uint64_t lost, misses;
+    uint64_t lost, misses, exec_count;
     struct buf paths[WIRE_TEXTS];
 };
 
@@ -69,6 +71,7 @@ static void decode(struct ebpf *s, struct span bytes)
     }
     if (r.head.type == WIRE_CALL || r.head.type == WIRE_EXEC || r.head.type == WIRE_EXIT)
         gate_collect(&s->gate, &r);
+    s->exec_count += r.head.type == WIRE_EXEC;
     decoder_take(s->feed->decoder, &r);
 }
 
@@ -159,6 +162,8 @@ static int start(struct sensor *sensor, const struct recorder_target *target, st
         rc = gate_guard(&s->gate, target, err);
     if (rc == 0)
         rc = ebpf_object_hook(&s->object, target->cgroup_fd, s->hook_links, err);
+    if (rc == 0 && s->keeps_inputs)
+        rc = exec_hold_start(&s->execs, target, err);
     if (rc == 0)
         rc = brake_start(&s->brake, &s->ring, s->state, s->object.alarms, target->cgroup_fd, err);
     if (rc < 0)
@@ -176,8 +181,13 @@ static void stop(struct sensor *sensor)
 
     __atomic_store_n(&s->state->cgroup_id, 0, __ATOMIC_RELEASE);
     brake_stop(&s->brake);
+    exec_hold_stop(&s->execs);
     feed_lock(s->feed);
     drain(sensor);
+    if (s->execs.hidden < s->exec_count)
+        decoder_cut_inputs(
+            s->feed->decoder,
+            "a program could read the clock unseen, as one does that is started under a debugger");
     if (misses)
         decoder_lost(s->feed->decoder, "the kernel skipped the sensor, perhaps for this job",
                      misses);
@@ -192,9 +202,14 @@ static void release(struct sensor *sensor)
     for (size_t i = 0; i < EBPF_HOOKS; i++)
         fd_drop(&s->hook_links[i]);
     gate_lift(&s->gate);
+    exec_hold_stop(&s->execs);
+
+    int groups[KEEPER_SLOW_FDS] = { s->gate.fd, s->execs.fd };
+
     if (s->attached)
-        keeper_give(&s->object, &s->gate.fd);
-    fd_drop(&s->gate.fd);
+        keeper_give(&s->object, groups);
+    fd_drop(&groups[0]);
+    fd_drop(&groups[1]);
     for (size_t i = 0; i < WIRE_TEXTS; i++)
         buf_free(&s->paths[i]);
     fd_drop(&sensor->ready_fd);
@@ -207,19 +222,16 @@ static void release(struct sensor *sensor)
 
 int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err)
 {
-    /* fanotify can hold none of the first, and cannot see a memfd. The execs are for replay. */
-    static const int held[] = { __NR_truncate,     __NR_ftruncate, __NR_fallocate,
-                                __NR_memfd_create, __NR_execve,    __NR_execveat };
+    /* fanotify can hold none of these, and cannot see a memfd at all. */
+    static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
     static const struct sensor_ops ops = { SENSOR_EBPF, start, drain, serve, lend, stop, release };
     struct ebpf *s = mem_alloc(sizeof(*s));
     int rc = gate_open(&s->gate, err);
 
-    s->sensor = (struct sensor){ &ops,
-                                 { .held_calls = held,
-                                   .held_count = COUNT_OF(held) - (options->audit ? 2 : 0) },
-                                 -1,
-                                 s->gate.fd,
-                                 false };
+    s->sensor = (struct sensor){
+        &ops, { .held_calls = held, .held_count = COUNT_OF(held) }, -1, s->gate.fd, false
+    };
+    s->execs.fd = -1;
     memset(s->hook_links, 0xff, sizeof(s->hook_links));
     memset(&s->object, 0xff, sizeof(s->object));
     if (rc < 0)

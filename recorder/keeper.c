@@ -27,11 +27,11 @@ enum {
     DETACH_MS = 2000, /* while attached, the sensor slows every system call on the host a little */
     EXIT_MS = 60000,
     PEER_TIMEOUT_S = 1,
-    MAX_FDS = EBPF_OBJECT_FDS + 1,
+    MAX_FDS = EBPF_OBJECT_FDS + KEEPER_SLOW_FDS,
     UNLINKED_FDS = EBPF_OBJECT_FDS - EBPF_TRACEPOINTS,
 };
 
-/* A packet's descriptors are a struct ebpf_object, with or without links, and perhaps one more. */
+/* A packet's descriptors are a struct ebpf_object, with or without links, and perhaps slow ones. */
 struct packet {
     int fds[MAX_FDS];
     size_t count;
@@ -173,7 +173,7 @@ static void start_keeper(void)
 }
 
 /* A peer is known by a process that must still exist, so the giver waits for the keeper's word. */
-void keeper_give(const struct ebpf_object *object, int *slow_fd)
+void keeper_give(const struct ebpf_object *object, int slow_fds[KEEPER_SLOW_FDS])
 {
     AUTO(fd_drop) int fd = connect_keeper();
     struct packet p = { .count = EBPF_OBJECT_FDS };
@@ -183,16 +183,18 @@ void keeper_give(const struct ebpf_object *object, int *slow_fd)
         fd = connect_keeper();
     }
     memcpy(p.fds, object, sizeof(*object));
-    if (*slow_fd >= 0)
-        p.fds[p.count++] = *slow_fd;
+    for (size_t i = 0; i < KEEPER_SLOW_FDS; i++)
+        if (slow_fds[i] >= 0)
+            p.fds[p.count++] = slow_fds[i];
     bool given = fd >= 0 && packet_send(fd, &p);
 
-    fd_drop(slow_fd);
+    for (size_t i = 0; i < KEEPER_SLOW_FDS; i++)
+        fd_drop(&slow_fds[i]);
     if (given)
         packet_receive(fd, &p);
 }
 
-struct pool {
+struct spares {
     struct packet spares[MAX_SPARES];
     size_t count;
 };
@@ -208,7 +210,7 @@ static void *close_slowly(void *argument)
     return NULL;
 }
 
-static void serve_peer(struct pool *pool, int listener_fd)
+static void serve_peer(struct spares *pool, int listener_fd)
 {
     AUTO(fd_drop) int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
     struct packet p, none = { 0 };
@@ -226,9 +228,11 @@ static void serve_peer(struct pool *pool, int listener_fd)
     }
     packet_send(fd, &none);
     if (p.count > EBPF_OBJECT_FDS) {
-        struct packet slow = { { p.fds[--p.count], fd_take(&fd) }, 2 };
-        struct packet *copy = (struct packet *)mem_dup(&slow, sizeof(slow));
+        struct packet *copy = mem_alloc(sizeof(*copy));
 
+        while (p.count > EBPF_OBJECT_FDS)
+            copy->fds[copy->count++] = p.fds[--p.count];
+        copy->fds[copy->count++] = fd_take(&fd);
         if (pthread_create(&closer, NULL, close_slowly, copy) == 0)
             pthread_detach(closer);
         else
@@ -243,7 +247,7 @@ static void serve_peer(struct pool *pool, int listener_fd)
 static int serve_until_idle(void)
 {
     struct pollfd listener = { STDIN_FILENO, POLLIN, 0 };
-    struct pool pool = { 0 };
+    struct spares pool = { 0 };
 
     for (int wait_ms = DETACH_MS;;) {
         if (poll(&listener, 1, wait_ms) != 0) {

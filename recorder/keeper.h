@@ -12,14 +12,18 @@
 /* The hidden subcommand that calls keeper_main. */
 #define KEEPER_COMMAND "keep-sensor"
 
+enum {
+    KEEPER_SLOW_FDS = 2
+};
+
 /* False when there is no spare copy of this very sensor. Its links may be gone. */
 bool keeper_take(struct ebpf_object *out);
 
 /*
  * Passes a copy on, starting the keeper if need be; the caller still closes its own descriptors.
- * It takes `*slow_fd`, which may be -1: the keeper waits out the last close of it instead.
+ * It takes `slow_fds`, where they are not -1: the keeper waits out their last close instead.
  */
-void keeper_give(const struct ebpf_object *object, int *slow_fd);
+void keeper_give(const struct ebpf_object *object, int slow_fds[KEEPER_SLOW_FDS]);
 
 /* Serves the listening socket that is standard input, until idle. */
 int keeper_main(struct error *err);

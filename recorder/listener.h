@@ -4,10 +4,14 @@
  */
 #pragma once
 
+#include "recorder/pool.h"
 #include "recorder/sensor.h"
 
-struct listener;
+struct listener {
+    const struct recorder_target *target;
+    struct sensor *sensor;
+    struct feed *feed;
+    struct pool *pool; /* to stop, once the job is dead */
+};
 
-int listener_start(const struct recorder_target *target, struct sensor *sensor, struct feed *feed,
-                   struct listener **out, struct error *err);
-void listener_stop(struct listener *l); /* accepts NULL; the job must be dead */
+int listener_start(struct listener *l, struct error *err);

@@ -26,7 +26,7 @@ struct recorder {
     struct recorder_target target;
     struct sensor *sensor;
     struct feed feed;
-    struct listener *listener;
+    struct listener listener;
     int mounts_fd;
     int stop_fd;
     pthread_t thread;
@@ -187,8 +187,9 @@ int recorder_start(struct recorder *r, const struct recorder_target *target, str
     if (rc == 0)
         rc = sensor_thread(&r->thread, serve, r, err);
     r->serving = rc == 0;
+    r->listener = (struct listener){ &r->target, r->sensor, &r->feed, NULL };
     if (rc == 0)
-        rc = listener_start(&r->target, r->sensor, &r->feed, &r->listener, err);
+        rc = listener_start(&r->listener, err);
     return rc < 0 ? error_wrap(err, rc, "start recording") : 0;
 }
 
@@ -221,7 +222,7 @@ bool recorder_attribute(struct recorder *r, int protocol, uint16_t source_port, 
 
 static void stop(struct recorder *r)
 {
-    listener_stop(TAKE(r->listener));
+    pool_stop(TAKE(r->listener.pool));
     if (r->serving) {
         eventfd_write(r->stop_fd, 1);
         pthread_join(r->thread, NULL);

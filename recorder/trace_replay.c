@@ -119,6 +119,7 @@ void serve_exec(struct tracer *t, struct thread *thread, struct span argv, uint6
         return miss(t, thread, "an exec", span_of(argv.data));
     }
     thread->place = (struct answers_place){ (uint32_t)answer.result, (uint32_t)answer.result };
+    answers_note_exec(p, thread->place.stream, thread->id.tid);
     if (answer.data.len == WIRE_RANDOM_BYTES)
         tracee_write_memory(thread->id.tid, random_address, answer.data.data, answer.data.len);
 }

@@ -190,6 +190,20 @@ fd = os.open("real/a", os.O_RDONLY); os.rename("real/a", "moved"); os.mkdir("g",
     same "$(events . --failed --path '*/fifo')" ""
 }
 
+@test "a program starts without the vDSO and on all CPUs, from any thread" {
+    use_program calls
+    run -0 record -- ./calls thread /usr/bin/env LD_SHOW_AUXV=1 nproc
+    contains "$output" AT_RANDOM
+    lacks "$output" AT_SYSINFO_EHDR
+    same "${lines[-1]}" "$(nproc)"
+    run -0 record --record audit -- env LD_SHOW_AUXV=1 true
+    contains "$output" AT_SYSINFO_EHDR
+}
+
+@test "a signal never makes an exec fail" {
+    record -- bash -ec 'for _ in $(seq 300); do dash -c ": & exec /bin/true"; done'
+}
+
 @test "a named pipe works whichever end opens first" {
     run -0 record -- sh -c 'mkfifo p; for i in $(seq 50); do
         echo w$i >p & cat p; wait; cat p & echo r$i >p; wait; done | wc -l'
