@@ -60,7 +60,8 @@ static int enter(int socket_fd, int namespace_fd, uint32_t helper_id)
 {
     int owner_fd = ioctl(namespace_fd, NS_GET_USERNS), status = 0;
 
-    if (owner_fd < 0 || setns(owner_fd, CLONE_NEWUSER) < 0 ||
+    /* EINVAL: the namespace belongs to the user namespace that we are in, as it does for root. */
+    if (owner_fd < 0 || (setns(owner_fd, CLONE_NEWUSER) < 0 && errno != EINVAL) ||
         setns(namespace_fd, CLONE_NEWPID) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         dup2(socket_fd, STDIN_FILENO) < 0 || syscall(SYS_close_range, 1, ~0U, 0) < 0)
         return errno;
