@@ -71,6 +71,11 @@ END' "a"
     contains "$(sandtape why last out)" "renamed from x/f  (by mv x y"
 }
 
+@test "tar and awk, which redirect with close and dup" {
+    in_each_shell 'tar czf /tmp/t.tgz a; mkdir u; tar xzf /tmp/t.tgz -C u; mv u/a out' "a"
+    in_each_shell 'cat a | awk "{ print | \"sort >out\" }"' "a"
+}
+
 @test "a script and a program that the run made are followed to their sources" {
     echo 'sort a >out' >template
     in_each_shell 'cp template /tmp/s; cat b >x; sh /tmp/s; rm /tmp/s' "a template"
