@@ -75,7 +75,8 @@ static int read_choice(const struct cli_args *args, struct erase_options *o, str
             rc = review_read_hash(args->flags[i].value, ARRAY_PUSH(o->hashes, o->hash_count), err);
     o->kinds = (cli_has(args, "output") ? EVENT_BIT(EV_IO_STDOUT) | EVENT_BIT(EV_IO_STDERR) : 0) |
                (cli_has(args, "input") ? EVENT_BIT(EV_IO_STDIN) : 0) |
-               (cli_has(args, "network") ? EVENT_BIT(EV_NET_CONTENT) : 0);
+               (cli_has(args, "network") ? EVENT_BIT(EV_NET_CONTENT) : 0) |
+               (cli_has(args, "replay") ? EVENT_BIT(EV_REPLAY_INPUTS) : 0);
     if (rc < 0)
         return rc;
     if (strlist_has(&o->paths, ""))
@@ -138,6 +139,7 @@ static const struct cli_command erase = {
             { "output", NULL, "standard output and error", 0 },
             { "input", NULL, "standard input", 0 },
             { "network", NULL, "recorded requests and responses", 0 },
+            { "replay", NULL, "the clock readings and random bytes kept for replay", 0 },
             { "reason", "TEXT", "why; it is signed and kept for good", 0 },
             { "dry-run", NULL, "show what would go, and change nothing", 'n' },
             { "json", NULL, "print the result as JSON", 0 },

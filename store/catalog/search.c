@@ -123,6 +123,8 @@ static int scan_postings(struct search *s, int64_t *found)
 
     if (!rows)
         return -EBADMSG;
+    if (!s->terms)
+        return 0;
     qsort(s->terms, s->term_count, sizeof(*s->terms), by_number);
     sqlite3_bind_int64(rows, 1, s->batch_count - 1);
     while ((rc = db_step(rows, s->err)) > 0) {

@@ -26,6 +26,7 @@ load review
     grep -rqaF 'Jo Example' "$SANDTAPE_HOME"
     sandtape erase last --containing 'Jo Example' --reason 'request 1'
     run -1 grep -rlaF 'Jo Example' "$SANDTAPE_HOME"
+    contains "$(sandtape erase last --replay --reason 'request 1')" replay.inputs
     same "$(findings)" "$id erased"
     sandtape prune last --reason 'test over'
     same "$(sqlite3 "$SANDTAPE_HOME/shared.db" 'SELECT count(*) FROM chunks')" 0
