@@ -125,8 +125,7 @@ void text_fit(struct buf *text, size_t width)
 static void await_pager(void)
 {
     close(STDOUT_FILENO);
-    while (waitpid(pager.pid, NULL, 0) < 0 && errno == EINTR)
-        ;
+    waitpid(pager.pid, NULL, 0);
 }
 
 static void finish_pager(void)

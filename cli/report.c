@@ -219,8 +219,15 @@ static void say_crashes(struct report *r)
 
         r->sheet.label = "Crash";
         sheet_item(&r->sheet, COLOR_RED, title, NULL);
-        for (size_t n = 0; (r->all || n < SHORT_BACKTRACE) && span_split(&rest, '\n', &frame); n++)
-            sheet_line(&r->sheet, COLOR_NONE, "#%zu %.*s", n, SPAN_ARG(frame));
+        for (size_t n = 0; (r->all || n < SHORT_BACKTRACE) && span_split(&rest, '\n', &frame);
+             n++) {
+            AUTO(mem_drop) char *line = mem_printf("#%zu %.*s", n, SPAN_ARG(frame));
+
+            if (r->all)
+                sheet_line(&r->sheet, COLOR_NONE, "%s", line);
+            else
+                sheet_item(&r->sheet, COLOR_NONE, line, NULL);
+        }
         if (rest.len)
             sheet_line(&r->sheet, COLOR_DIM, "and more frames: sandtape show %.8s --all",
                        r->start->id);

@@ -6,7 +6,8 @@
 #include "base/units.h"
 
 enum {
-    MAX_COMMAND_BYTES = 32 << 10
+    MAX_COMMAND_BYTES = 32 << 10,
+    MAX_INHERITED_BYTES = 256,
 };
 
 /* Shared by a process and the children that it forks, until they run programs of their own. */
@@ -49,6 +50,22 @@ static void process_free(void *process)
     free(process);
 }
 
+/* A long script may fork thousands of times, and its own row has the whole command. */
+static void put_command(struct rows *r, const struct buf *command, bool inherited)
+{
+    size_t len = MAX_INHERITED_BYTES;
+
+    if (!inherited || command->len <= len) {
+        row_text(r, command->data);
+        return;
+    }
+    while ((command->data[len] & 0xc0) == 0x80)
+        len--;
+    AUTO(mem_drop) char *cut = mem_printf("%.*s ...", (int)len, command->data);
+
+    row_text(r, cut);
+}
+
 static void put_row(struct tables *t, struct process *p, const struct event *exit)
 {
     static const enum event_field outcome[] = {
@@ -66,7 +83,7 @@ static void put_row(struct tables *t, struct process *p, const struct event *exi
     row_int(r, p->pid);
     row_int(r, p->ppid);
     row_bytes(r, span_from(program->path.data, program->path.len));
-    row_text(r, program->command.data);
+    put_command(r, &program->command, !p->exec_seq);
     row_bytes(r, span_from(program->cwd.data, program->cwd.len));
     row_hash(r, program->has_hash ? program->sha256.bytes : NULL);
     row_text(r, format_time(p->start_ns).text);

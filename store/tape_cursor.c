@@ -127,7 +127,7 @@ int tape_seq_at(struct tape *t, int64_t time_ns, uint64_t *seq, struct error *er
                            MAX(time_ns, 0) - t->start.started_ns);
     AUTO(tape_cursor_drop) struct tape_cursor *c = NULL;
     int64_t first_seq = 0;
-    struct event e;
+    struct event e = { 0 };
     int rc = db_query_int(t->db, sql, &first_seq, err);
 
     if (rc < 0 || (first_seq > 0 && (rc = tape_events(t, (uint64_t)first_seq, &c, err)) < 0))

@@ -152,9 +152,11 @@ static void large_events_are_whole_or_a_gap(void **state)
     fixture_begin(&f, "job");
     fixture_emit(&f, EV_PROCESS_EXEC, 1, { FIELD_ARGV, 0, six });
     fixture_emit(&f, EV_PROCESS_EXEC, 2, { FIELD_ARGV, 0, span_from(argv, EVENT_MAX_BYTES + 1) });
+    fixture_emit(&f, EV_PROCESS_START, 3, INT_OF(PARENT, 1));
     struct tape *t = fixture_seal(&f, 0);
     AUTO(tape_cursor_drop) struct tape_cursor *c = NULL;
 
+    assert_int_equal(query(t, "SELECT length(command) FROM processes WHERE process = 3"), 260);
     assert_ok(tape_events(t, 1, &c, &err));
     struct event e = event_at(c, 1);
 

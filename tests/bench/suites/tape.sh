@@ -2,8 +2,7 @@
 # The tape's writer and reader by themselves, and the size of real runs' events.
 set -euo pipefail
 
-make -s build/tests/tools/tape_bench >&2
-driver=$PWD/build/tests/tools/tape_bench
+driver=$(dirname "$SANDTAPE")/tests/tools/tape_bench
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export SANDTAPE_HOME=$work/store
