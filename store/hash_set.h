@@ -5,7 +5,7 @@
 
 /* A zeroed set is empty. */
 struct hash_set {
-    struct hash *slots;
+    struct hash_mark *slots;
     size_t size, count;
 };
 

@@ -71,7 +71,7 @@ int scribe_open(struct store *store, const struct run_start *start, struct span 
     /* The tape is synced once, at its end: a killed recorder loses nothing that the kernel has. */
     static const char set_up[] =
         "PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 0;"
-        "PRAGMA cache_size = -6144; PRAGMA secure_delete = OFF; BEGIN IMMEDIATE";
+        "PRAGMA cache_size = -4096; PRAGMA secure_delete = OFF; BEGIN IMMEDIATE";
     AUTO(mem_drop) char *path = store_tape_path(store, start->id);
     struct scribe *s = mem_alloc(sizeof(*s));
     AUTO(store_leave) int rights = store_enter();

@@ -11,7 +11,7 @@
 
 enum {
     WAKE_BYTES = 128 << 10,
-    FULL_BYTES = 4 << 20,
+    FULL_BYTES = 2 << 20,
 };
 
 #define BUDGET_REASON "content budget used up: only hashes were kept"

@@ -6,7 +6,7 @@
 #include "base/mem.h"
 
 enum {
-    MAX_PENDING_BYTES = 4 << 20
+    MAX_PENDING_BYTES = 1 << 20
 };
 
 /* What happened to a path since the last flush. */

@@ -227,7 +227,7 @@ static int prepare(struct check *c)
     int rc = db_open("", DB_CREATE, &c->expected, c->err);
 
     if (rc == 0)
-        rc = db_exec(c->expected, "PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384; BEGIN",
+        rc = db_exec(c->expected, "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8192; BEGIN",
                      c->err);
     for (int table = 0; table < PLAIN_TABLES && rc == 0; table++)
         rc = schema_create(c->expected, "main", table, c->err);

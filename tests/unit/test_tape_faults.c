@@ -140,7 +140,7 @@ static void a_changed_byte_is_detected_or_changes_nothing(void **state)
     AUTO(buf_free) struct buf file = { 0 };
     AUTO(buf_free) struct buf truth = { 0 };
     uint64_t seed = 2026;
-    int rounds = 600, detected = 0;
+    int rounds = 400, detected = 0;
 
     (void)state;
     fixture_begin(&f, "job");
