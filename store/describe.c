@@ -176,6 +176,7 @@ static const struct phrase phrases[EVENT_KIND_LIMIT] = {
     [EV_PACKAGE_INSTALL] = { "{manager} {name} {version}", "path" },
     [EV_USAGE] = { "CPU_{cpu_us}, memory_{anon_bytes}, cache_{cache_bytes}, processes_{processes}",
                    "read_bytes write_bytes disk_bytes" },
+    [EV_REPLAY_INPUTS] = { "{size}", ROUTINE },
     [EV_RECORD_GAP] = { "{reason} {path}", "" },
 };
 

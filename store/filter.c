@@ -60,6 +60,7 @@ bool event_is_routine(const struct event *e, const char *workspace)
     case EV_PIPE_CREATE:
     case EV_NET_CONTENT:
     case EV_USAGE:
+    case EV_REPLAY_INPUTS:
         return true;
     default:
         return false;
