@@ -3,32 +3,64 @@
 
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/path.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 enum {
+    FIRST_BUCKETS = 4,
     MAX_DEPTH = 2048,
     MAX_CARRIED_STATES = 8 << 20, /* past this, a renamed folder leaves its files where they were */
 };
 
+/* The buckets chain through the files themselves: a base/map.h entry would triple their size. */
+static void chain(struct file_index *x, uint32_t file)
+{
+    uint32_t *bucket = &x->buckets[x->files[file].hash & (x->bucket_count - 1)];
+
+    x->files[file].next_in_bucket = *bucket;
+    *bucket = file;
+}
+
+static void grow_buckets(struct file_index *x)
+{
+    free(x->buckets);
+    x->bucket_count = MAX(x->bucket_count * 4, (size_t)FIRST_BUCKETS);
+    x->buckets = mem_alloc(x->bucket_count * sizeof(*x->buckets));
+    for (uint32_t file = 1; file < x->count; file++)
+        chain(x, file);
+}
+
+/* `name` must not lie in `names`, which may move. A NUL, which no real name has, ends it. */
 static uint32_t child_named(struct file_index *x, uint32_t parent, struct span name)
 {
-    AUTO(buf_free) struct buf key = { 0 };
+    name.len = strnlen(name.data, name.len);
+    uint32_t hash = (uint32_t)XXH3_64bits_withSeed(name.data, name.len, x->seed + parent);
+    uint32_t number = x->buckets[hash & (x->bucket_count - 1)];
 
-    buf_add(&key, &parent, sizeof(parent));
-    buf_add_span(&key, name);
-    uint32_t number = (uint32_t)(uintptr_t)map_get(&x->by_name, buf_span(&key));
+    for (; number; number = x->files[number].next_in_bucket) {
+        const struct file *file = &x->files[number];
 
-    if (number)
-        return number;
+        if (file->hash == hash && file->parent == parent &&
+            span_is(name, x->names.data + file->name))
+            return number;
+    }
     number = (uint32_t)x->count;
     struct file *file = ARRAY_PUSH(x->files, x->count);
 
     *file = (struct file){ .parent = parent,
                            .next_sibling = x->files[parent].first_child,
-                           .name = (uint32_t)x->names.len };
+                           .name = (uint32_t)x->names.len,
+                           .hash = hash };
     x->files[parent].first_child = number;
-    buf_add(&x->names, key.data + sizeof(parent), name.len + 1);
-    map_put(&x->by_name, buf_span(&key), (void *)(uintptr_t)number);
+    buf_add_span(&x->names, name);
+    buf_add_char(&x->names, '\0');
+    if (x->count > x->bucket_count)
+        grow_buckets(x);
+    else
+        chain(x, number);
     return number;
 }
 
@@ -80,7 +112,9 @@ static void arrive(struct file_index *x, uint32_t file, uint32_t seq, struct fil
 
 static uint32_t namesake(struct file_index *x, uint32_t file, uint32_t folder)
 {
-    return child_named(x, folder, span_of(x->names.data + x->files[file].name));
+    AUTO(mem_drop) char *name = mem_strdup(x->names.data + x->files[file].name);
+
+    return child_named(x, folder, span_of(name));
 }
 
 static void rename_file(struct file_index *x, uint32_t from, uint32_t to, const struct event *e,
@@ -163,6 +197,8 @@ uint32_t file_index_add(struct file_index *x, const struct event *e)
     if (!x->count) {
         (void)ARRAY_PUSH(x->files, x->count);
         (void)ARRAY_PUSH(x->states, x->state_count);
+        x->seed = (uint64_t)clock_wall_ns() ^ (uintptr_t)x; /* unknown to whoever made the tape */
+        grow_buckets(x);
     }
     uint32_t file = file_named(x, path);
 
@@ -181,7 +217,7 @@ void file_index_free(struct file_index *x)
     free(x->states);
     buf_free(&x->names);
     buf_free(&x->last_folder);
-    map_clear(&x->by_name, NULL);
+    free(x->buckets);
     seqs_free(&x->changed);
     seqs_free(&x->read);
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/map.h"
 #include "store/event.h"
 #include "tui/seqs.h"
 
@@ -23,6 +22,7 @@ struct file_state {
 struct file {
     uint32_t parent, first_child, next_sibling;
     uint32_t name; /* an offset into `names` */
+    uint32_t hash, next_in_bucket;
     uint32_t latest;
     uint32_t ran_seq; /* where a process first executed what the run wrote there */
     bool original, folder;
@@ -35,7 +35,9 @@ struct file_index {
     struct file_state *states;
     size_t state_count;
     struct buf names;
-    struct map by_name;
+    uint32_t *buckets; /* by parent and name */
+    size_t bucket_count;
+    uint64_t seed;
     struct buf last_folder; /* events come in runs within one folder */
     uint32_t last_folder_file;
     struct seqs changed, read; /* files, in order of their first change, and of their first read */
