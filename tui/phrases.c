@@ -28,7 +28,8 @@ static const char *const verbs[EVENT_KIND_LIMIT] = {
     [EV_IO_STDOUT] = ACCENT "stdout",   [EV_IO_STDERR] = WARN "stderr",
     [EV_IO_RESIZE] = DIM "resize",      [EV_SYSCALL_DENIED] = WARN "syscall",
     [EV_LIMIT_HIT] = BAD "limit",       [EV_PACKAGE_INSTALL] = GOOD "install",
-    [EV_USAGE] = DIM "usage",           [EV_RECORD_GAP] = BAD "gap",
+    [EV_REPLAY_INPUTS] = DIM "inputs",  [EV_USAGE] = DIM "usage",
+    [EV_RECORD_GAP] = BAD "gap",
 };
 
 void phrase_time(struct buf *out, int64_t time_ns, int width)
