@@ -1,12 +1,5 @@
-/*
- * Reads a policy file through inih. Left to itself, inih splits long lines, cuts long section
- * names, says nothing of an empty section and takes an indented key for part of the value above.
- * So it is fed by a reader that deals with these first. The text is untrusted.
- */
-#include <ctype.h>
+/* The sections and keys of a policy file. The text is untrusted. */
 #include <fcntl.h>
-#include <ini.h>
-#include <pthread.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
@@ -14,52 +7,24 @@
 #include "base/mem.h"
 #include "base/path.h"
 #include "base/spell.h"
+#include "runner/policy/ini_file.h"
 #include "runner/policy/keys.h"
 #include "runner/policy/network.h"
 #include "runner/policy/text.h"
 #include "runner/policy/values.h"
-
-#define BLANKS " \t"
-#define KEY_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 enum {
     MAX_VALUES = 10000,
 };
 
 struct parser {
+    struct ini_file ini; /* its label is the host of a [host] section */
     struct policy *policy;
     const char *folder; /* that holds the file */
-    struct span rest;
-    size_t line;
-    char *section; /* in lower case; NULL before the first */
-    char *host;    /* of a [host] section */
-    char *key;     /* the last one in this section */
-    size_t key_indent;
-    bool continues; /* this line adds to the key above */
-    bool pending;   /* inih has this line, and has not yet passed on its value */
     size_t values;
     struct map set_at; /* the line of each key that may be set only once */
-    int rc;
     struct error *err;
 };
-
-static void configure_inih(void)
-{
-    ini_use_stack = false;
-    ini_initial_alloc = ini_max_line = POLICY_MAX_BYTES + 4;
-    ini_allow_multiline = true;
-    ini_allow_inline_comments = false; /* it would not respect quotes */
-}
-
-/* Letter case does not count, and an underscore or space is as good as a dash. */
-static char *plain_name(struct span typed)
-{
-    char *name = mem_dup(typed.data, typed.len);
-
-    for (char *c = name; *c; c++)
-        *c = *c == '_' || *c == ' ' ? '-' : (char)tolower((unsigned char)*c);
-    return name;
-}
 
 static const char *const *network_keys_of(const char *section)
 {
@@ -110,17 +75,17 @@ static void list_once(struct strlist *seen, struct buf *list, const char *word)
 
 static int unknown_key(struct parser *ps, const char *typed)
 {
-    struct spelling here = { .typed = ps->key }, anywhere = here;
+    struct spelling here = { .typed = ps->ini.key }, anywhere = here;
     AUTO(strlist_free) struct strlist seen = { 0 };
     AUTO(buf_free) struct buf valid = { 0 };
-    const char *section, *name, *home = section_of(ps->key, NULL);
+    const char *section, *name, *home = section_of(ps->ini.key, NULL);
 
     if (home)
         return error_fail(ps->err, EINVAL, "'%s' belongs under [%s%s]", typed, home,
                           strcmp(home, "host") == 0 ? " NAME" : "");
     for (size_t i = 0; next_key(&i, &section, &name);) {
         spelling_offer(&anywhere, name);
-        if (ps->section && strcmp(section, ps->section) == 0) {
+        if (ps->ini.section && strcmp(section, ps->ini.section) == 0) {
             spelling_offer(&here, name);
             list_once(&seen, &valid, name);
         }
@@ -131,15 +96,16 @@ static int unknown_key(struct parser *ps, const char *typed)
     if (anywhere.best)
         return error_fail(ps->err, EINVAL, "unknown key '%s'; did you mean '%s', under [%s]?",
                           typed, anywhere.best, section_of(anywhere.best, NULL));
-    if (!ps->section)
+    if (!ps->ini.section)
         return error_fail(ps->err, EINVAL, "unknown key '%s', before any [section]", typed);
-    return error_fail(ps->err, EINVAL, "unknown key '%s'; [%s] takes %s", typed, ps->section,
+    return error_fail(ps->err, EINVAL, "unknown key '%s'; [%s] takes %s", typed, ps->ini.section,
                       buf_text(&valid));
 }
 
-static int check_section(struct parser *ps)
+static int check_section(void *context)
 {
-    struct spelling spelling = { .typed = ps->section };
+    struct parser *ps = context;
+    struct spelling spelling = { .typed = ps->ini.section };
     AUTO(strlist_free) struct strlist seen = { 0 };
     AUTO(buf_free) struct buf valid = { 0 };
     struct host_pattern pattern;
@@ -149,99 +115,26 @@ static int check_section(struct parser *ps)
         spelling_offer(&spelling, section);
         list_once(&seen, &valid, section);
     }
-    if (!strlist_has(&seen, ps->section) && spelling.best)
-        return error_fail(ps->err, EINVAL, "unknown section [%s]; did you mean [%s]?", ps->section,
-                          spelling.best);
-    if (!strlist_has(&seen, ps->section))
-        return error_fail(ps->err, EINVAL, "unknown section [%s]; the sections are %s", ps->section,
-                          buf_text(&valid));
-    if (strcmp(ps->section, "host") != 0)
-        return ps->host ? error_fail(ps->err, EINVAL, "[%s] takes no name", ps->section) : 0;
-    if (!ps->host)
+    if (!strlist_has(&seen, ps->ini.section) && spelling.best)
+        return error_fail(ps->err, EINVAL, "unknown section [%s]; did you mean [%s]?",
+                          ps->ini.section, spelling.best);
+    if (!strlist_has(&seen, ps->ini.section))
+        return error_fail(ps->err, EINVAL, "unknown section [%s]; the sections are %s",
+                          ps->ini.section, buf_text(&valid));
+    if (strcmp(ps->ini.section, "host") != 0)
+        return ps->ini.label ? error_fail(ps->err, EINVAL, "[%s] takes no name", ps->ini.section)
+                             : 0;
+    if (!ps->ini.label)
         return error_fail(ps->err, EINVAL, "[host] needs a name, as in [host example.com]");
-    return host_pattern_parse(ps->host, &pattern, ps->err);
-}
-
-/* `text` follows the opening bracket. An IPv6 address has brackets of its own. */
-static int start_section(struct parser *ps, char *text)
-{
-    AUTO(strlist_free) struct strlist words = { 0 };
-
-    text[strcspn(text, ";#")] = '\0';
-    char *end = strrchr(text, ']');
-
-    if (!end)
-        return error_fail(ps->err, EINVAL, "the section's closing ] is missing");
-    if (end[1 + strspn(end + 1, BLANKS)])
-        return error_fail(ps->err, EINVAL, "unexpected '%s' after the section's name", end + 1);
-    *end = '\0';
-    int rc = value_split(text, VALUE_WORDS, &words, ps->err);
-
-    if (rc < 0)
-        return rc;
-    if (words.count == 0 || words.count > 2)
-        return error_fail(ps->err, EINVAL, "write a section as [NAME] or [host NAME]");
-    free(ps->section);
-    free(ps->host);
-    free(TAKE(ps->key));
-    ps->section = plain_name(span_of(words.items[0]));
-    ps->host = words.count == 2 ? mem_strdup(words.items[1]) : NULL;
-    return check_section(ps);
-}
-
-/* An indented line adds to the key above, unless it looks like a key, even a mistyped one. */
-static bool is_continuation(const struct parser *ps, const char *text, size_t indent)
-{
-    size_t len = strspn(text, KEY_LETTERS);
-    const char *sign = text + len + strspn(text + len, BLANKS);
-    AUTO(mem_drop) char *name = plain_name(span_from(text, len));
-
-    if (!ps->key || indent <= ps->key_indent)
-        return false;
-    if (len == 0 || (*sign != '=' && *sign != ':'))
-        return true;
-    if (section_of(name, NULL))
-        return false;
-    if (*sign == ':')
-        return sign[1] && !strchr(BLANKS, sign[1]);
-    return strcmp(ps->key, "env") == 0 && (sign == text + len || isupper((unsigned char)*text));
-}
-
-static char *next_line(char *out, int size, void *context)
-{
-    struct parser *ps = context;
-    struct span raw;
-
-    if (ps->rc == 0 && ps->pending)
-        ps->rc = error_fail(ps->err, EINVAL, "expected KEY = VALUE, a [section] or a ; comment");
-    if (ps->rc < 0 || !span_split(&ps->rest, '\n', &raw))
-        return NULL;
-    AUTO(mem_drop) char *line = mem_dup(raw.data, raw.len);
-    size_t indent = strspn(line, BLANKS "\f\v");
-    char *text = line + indent;
-
-    ps->line++;
-    out[0] = '\0';
-    if (!*text || strchr(";#", *text))
-        return out;
-    ps->continues = is_continuation(ps, text, indent) && !(*text == '[' && !strchr(text, ':'));
-    if (*text == '[' && !ps->continues) {
-        ps->rc = start_section(ps, text + 1);
-        return out;
-    }
-    if (!ps->continues)
-        ps->key_indent = indent;
-    ps->pending = true;
-    snprintf(out, size, "%s%s\n", ps->continues ? " " : "", text);
-    return out;
+    return host_pattern_parse(ps->ini.label, &pattern, ps->err);
 }
 
 static enum value_form form_of(const struct parser *ps, const struct policy_key *key)
 {
-    if (!key && strcmp(ps->key, "ca") == 0)
+    if (!key && strcmp(ps->ini.key, "ca") == 0)
         return VALUE_PATHS;
     if (!key)
-        return !ps->host && strcmp(ps->key, "proxy") != 0 ? VALUE_WORDS : VALUE_ONE;
+        return !ps->ini.label && strcmp(ps->ini.key, "proxy") != 0 ? VALUE_WORDS : VALUE_ONE;
     if (key->type == KEY_PATHS || key->type == KEY_GLOBS)
         return VALUE_PATHS;
     if (key->type == KEY_VARIABLES)
@@ -257,18 +150,22 @@ static int set_value(struct parser *ps, const struct policy_key *key, const char
         return error_fail(ps->err, E2BIG, "a policy holds at most %d values", MAX_VALUES);
     if (key)
         return policy_key_set(ps->policy, key, value, ps->folder, ps->err);
-    int rc = strcmp(ps->key, "ca") ? 0 : policy_absolute_path(value, ps->folder, &path, ps->err);
+    int rc =
+        strcmp(ps->ini.key, "ca") ? 0 : policy_absolute_path(value, ps->folder, &path, ps->err);
 
     if (rc < 0)
         return rc;
-    return network_rules_set(ps->policy->network, ps->host, ps->key, path ? path : value, ps->err);
+    return network_rules_set(ps->policy->network, ps->ini.label, ps->ini.key, path ? path : value,
+                             ps->err);
 }
 
 static int check_set_once(struct parser *ps, size_t value_count)
 {
-    AUTO(mem_drop) char *name = mem_printf("%s %s", ps->key, ps->host ? ps->host : "");
     AUTO(mem_drop)
-    size_t *earlier = map_put(&ps->set_at, span_of(name), mem_dup(&ps->line, sizeof(ps->line)));
+    char *name = mem_printf("%s %s", ps->ini.key, ps->ini.label ? ps->ini.label : "");
+    AUTO(mem_drop)
+    size_t *earlier =
+        map_put(&ps->set_at, span_of(name), mem_dup(&ps->ini.line, sizeof(ps->ini.line)));
 
     if (earlier)
         return error_fail(ps->err, EINVAL, "it takes one value, and line %zu has set it", *earlier);
@@ -281,21 +178,17 @@ static bool is_quoted_list(const char *text, const struct strlist *values)
     return values->count == 1 && strstr(values->items[0], ", ") && !span_ends(span_of(text), ",");
 }
 
-static int take_entry(struct parser *ps, const char *typed, const char *text)
+static int take_entry(void *context, const char *typed, const char *text)
 {
+    struct parser *ps = context;
     AUTO(strlist_free) struct strlist values = { 0 };
+    const char *home = section_of(ps->ini.key, ps->ini.section);
 
-    if (!ps->continues) {
-        free(ps->key);
-        ps->key = plain_name(span_of(typed));
-    }
-    const char *home = section_of(ps->key, ps->section);
-
-    if (!home || !ps->section || strcmp(home, ps->section) != 0)
+    if (!home || !ps->ini.section || strcmp(home, ps->ini.section) != 0)
         return unknown_key(ps, typed);
-    const struct policy_key *key = policy_key_find(ps->key);
+    const struct policy_key *key = policy_key_find(ps->ini.key);
     enum value_form form = form_of(ps, key);
-    bool is_rule = strcmp(ps->key, "allow") == 0 || strcmp(ps->key, "deny") == 0;
+    bool is_rule = strcmp(ps->ini.key, "allow") == 0 || strcmp(ps->ini.key, "deny") == 0;
     int rc = value_split(text, form, &values, ps->err);
 
     if (rc == 0 && key && form == VALUE_PATHS && is_quoted_list(text, &values))
@@ -306,38 +199,28 @@ static int take_entry(struct parser *ps, const char *typed, const char *text)
         rc = check_set_once(ps, values.count);
     for (size_t i = 0; i < values.count && rc == 0; i++)
         rc = set_value(ps, key, values.items[i]);
-    return rc < 0 ? error_wrap(ps->err, EINVAL, "%s", ps->key) : 0;
+    return rc < 0 ? error_wrap(ps->err, EINVAL, "%s", ps->ini.key) : 0;
 }
 
-static int on_entry(void *context, const char *section, const char *name, const char *value)
+static bool is_key(const char *name)
 {
-    struct parser *ps = context;
-
-    (void)section;
-    ps->pending = false;
-    ps->rc = take_entry(ps, name, value);
-    return ps->rc == 0;
+    return section_of(name, NULL) != NULL;
 }
 
 static int parse(struct policy *p, struct span text, const char *name, const char *folder,
                  struct error *err)
 {
-    static pthread_once_t configured = PTHREAD_ONCE_INIT;
-    AUTO(buf_free) struct buf tidy = { 0 };
-    int rc = policy_text_tidy(text, &tidy, err);
+    struct parser ps = { .policy = p, .folder = folder, .err = err };
 
-    if (rc < 0)
-        return error_wrap(err, rc, "%s", name);
-    struct parser ps = { .policy = p, .folder = folder, .rest = buf_span(&tidy), .err = err };
+    ps.ini = (struct ini_file){ .section_forms = "[NAME] or [host NAME]",
+                                .is_key = is_key,
+                                .on_section = check_section,
+                                .on_entry = take_entry,
+                                .context = &ps };
+    int rc = ini_file_read(&ps.ini, text, name, err);
 
-    pthread_once(&configured, configure_inih);
-    if (ini_parse_stream(next_line, &ps, on_entry, &ps) != 0 && ps.rc == 0)
-        ps.rc = error_fail(err, EINVAL, "the line cannot be read");
-    free(ps.section);
-    free(ps.host);
-    free(ps.key);
     map_clear(&ps.set_at, free);
-    return ps.rc < 0 ? error_wrap(err, ps.rc, "%s:%zu", name, ps.line) : 0;
+    return rc;
 }
 
 int policy_parse(struct policy *p, struct span text, const char *name, struct error *err)
