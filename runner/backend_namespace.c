@@ -218,6 +218,8 @@ static int finish(struct backend *b, struct run_end *end, struct job_ending *end
     if (rc < 0)
         return error_wrap(err, rc, "record the job");
     rc = supervisor_finish(n->supervisor, end, ending, err);
+    if (rc == 0)
+        sandbox_list_owners(n->sandbox, end->details);
     if (rc == 0 && end->status == RUN_EXITED && end->exit_code != 0)
         explain_failure(n, end);
     return rc;

@@ -21,6 +21,7 @@ int root_open(struct view *v, const struct sandbox_root *root, struct error *err
     v->root = TAKE(real);
     v->root_is_shifted = st.st_uid == SANDBOX_ID_BASE;
     v->verbatim = root->verbatim;
+    v->host_system = root->verbatim && root->host_system;
     return 0;
 }
 
@@ -89,13 +90,15 @@ void root_add_account(struct view *v, const char *path, struct span account)
 
 int root_describe_mount(const struct view *v, struct view_mount *m, bool writable)
 {
-    AUTO(fd_drop) int fd = io_open_beneath(v->root_fd, m->path, O_PATH | O_DIRECTORY, 0);
+    AUTO(fd_drop) int fd = io_open_beneath(v->root_fd, m->path, O_PATH, 0);
     const struct identity *id = v->id;
     bool is_top = strcmp(m->path, "/") == 0;
 
     if (fd < 0 || fstat(fd, &m->st) < 0)
         return fd < 0 ? fd : -errno;
-    m->kind = writable ? MOUNT_WORK : MOUNT_READ;
+    if (!S_ISDIR(m->st.st_mode) && (writable || !S_ISREG(m->st.st_mode)))
+        return -ENOTDIR;
+    m->kind = writable ? MOUNT_WORK : S_ISDIR(m->st.st_mode) ? MOUNT_READ : MOUNT_BIND;
     m->from_root = true;
     m->source = mem_printf("%s%s", v->root, is_top ? "" : m->path);
     /* Shifted owners are right as they stand, but a job that is not root needs its places too. */

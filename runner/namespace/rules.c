@@ -180,10 +180,14 @@ static bool comes_from_root(const struct planner *p, const char *path, enum rule
 
     if (!v->root)
         return false;
+    if (kind == RULE_ROOT_READ)
+        return true;
     if (kind == RULE_SCRATCH || (kind == RULE_MEMORY && v->verbatim))
         return root_has_entries(v, path);
     return v->verbatim && root_type(v, path) == S_IFDIR &&
-           (kind == RULE_WORKSPACE ? !p->spec->workspace_source : strcmp(path, "/sys") == 0);
+           (kind == RULE_WORKSPACE
+                ? !p->spec->workspace_source
+                : kind == RULE_FRAME && !v->host_system && strcmp(path, "/sys") == 0);
 }
 
 /* Returns the new mount's index, or a negative errno. */
@@ -198,9 +202,9 @@ static int add_mount(struct planner *p, const char *path, enum rule_kind kind)
     if (kind == RULE_NESTED && outer)
         m.reason = outer->reason;
     if (comes_from_root(p, path, kind)) {
-        rc = root_describe_mount(v, &m, kind != RULE_FRAME);
+        rc = root_describe_mount(v, &m, kind != RULE_FRAME && kind != RULE_ROOT_READ);
     } else if (kind == RULE_FRAME || kind == RULE_SCRATCH || kind == RULE_MEMORY ||
-               (v->verbatim && !p->spec->workspace_source)) {
+               (kind == RULE_WORKSPACE && v->verbatim && !p->spec->workspace_source)) {
         m.kind = kind == RULE_FRAME    ? MOUNT_FRAME
                  : kind == RULE_MEMORY ? MOUNT_MEMORY
                                        : MOUNT_SCRATCH;
@@ -245,6 +249,8 @@ static bool is_needless(const struct view *v, const struct view_rule *rule)
             if (r->kind == RULE_FORBID && strcmp(r->path, rule->path) == 0)
                 return true;
         return outer && (outer->kind == MOUNT_WORK || !v->id->privileged);
+    case RULE_ROOT_READ:
+        return outer || !view_is_place(&v->mounts[innermost_mount(v, rule->path)]);
     case RULE_NESTED:
         return !outer;
     default:

@@ -17,16 +17,16 @@ struct sandbox_cgroups {
 };
 
 /*
- * Root's jobs have the host's IDs from here on. A root folder that belongs to this ID has its files'
- * owners shifted likewise; in any other, what the folder's owner has is the job's own.
+ * Root's jobs have the host's IDs from here on. A root folder that belongs to this ID has its
+ * files' owners shifted likewise; in any other, what the folder's owner has is the job's own.
  */
 #define SANDBOX_ID_BASE 1900000000U
 #define SANDBOX_ID_COUNT 65536U
 
 /*
  * A folder that is the job's "/", in place of the host's system, toolchains and Git settings. It is
- * never changed, and its links lead nowhere outside it. What it has at HOME, /tmp, /var/tmp and /run
- * is their first content; the rest is read-only, unless the policy makes the job root.
+ * never changed, and its links lead nowhere outside it. What it has at HOME, /tmp, /var/tmp and
+ * /run is their first content; the rest is read-only, unless the policy makes the job root.
  */
 struct sandbox_root {
     const char *folder; /* absolute; NULL for the host's system */
@@ -35,6 +35,8 @@ struct sandbox_root {
      * names stand as they are, and the policy's `read` and `hide` are not applied.
      */
     bool verbatim;
+    bool host_system; /* with `verbatim`: the host's system folders cover the folder's */
+    const struct strlist *read_only; /* its paths that stay so within a writable one, or NULL */
     const char *user_name; /* NULL for the usual user; else the job has this name and these IDs */
     uid_t uid;             /* 0 only if the policy makes the job root */
     gid_t gid;
@@ -47,7 +49,7 @@ struct sandbox_spec {
     const char *workspace;           /* absolute, links resolved */
     const char *workspace_source;    /* a folder to show there instead of the host's, or NULL */
     struct sandbox_root root;
-    const char *cwd;                 /* where the job starts */
+    const char *cwd; /* where the job starts */
     char *const *argv;
     char *const *envp; /* complete; the toolchains that its PATH points into are exposed */
     /*
@@ -107,6 +109,8 @@ void sandbox_wait(struct sandbox *s);
 /* What the job's writes now take. Poll it from one thread: it measures only as often as is cheap.
  */
 uint64_t sandbox_disk_bytes(const struct sandbox *s);
+/* Once a root job is gone: lists in `details` what it left with another owner or group. */
+void sandbox_list_owners(const struct sandbox *s, json_t *details);
 /* Whether `path` exists on the host but not for the job; if so, appends the flag to expose it. */
 bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag);
 

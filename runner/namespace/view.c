@@ -74,10 +74,15 @@ void view_add_rule(struct view *v, enum rule_kind kind, const char *path)
         (struct view_rule){ .path = mem_strdup(path), .kind = kind, .mount = -1 };
 }
 
+/* Whether it is for the root folder to say what lies at `path`. */
+static bool is_roots(const struct view *v, const char *path)
+{
+    return v->root && !view_within(path, "/dev") && !(v->host_system && view_is_system(path));
+}
+
 void view_add(struct view *v, mode_t type, const char *path, struct span content)
 {
-    if (view_adds(v, path) ||
-        (v->root && type == S_IFLNK && !view_within(path, "/dev") && root_type(v, path)))
+    if (view_adds(v, path) || (type == S_IFLNK && is_roots(v, path) && root_type(v, path)))
         return;
     struct view_addition *a = ARRAY_PUSH(v->additions, v->addition_count);
 
@@ -94,7 +99,6 @@ void view_add(struct view *v, mode_t type, const char *path, struct span content
  */
 static char *follow(struct view *v, const char *path, bool must_exist)
 {
-    bool in_root = v->root && !must_exist;
     AUTO(buf_free) struct buf real = { 0 };
     AUTO(mem_drop) char *pending = mem_strdup(path);
     struct span rest = span_of(pending), name;
@@ -109,6 +113,7 @@ static char *follow(struct view *v, const char *path, bool must_exist)
         if (name.len == 0 || span_is(name, ".") || span_is(name, ".."))
             continue;
         buf_printf(&real, "/%.*s", SPAN_ARG(name));
+        bool in_root = v->root && !must_exist && !(v->host_system && view_is_system(real.data));
         ssize_t len = in_root ? root_readlink(v, real.data, target, sizeof(target))
                               : readlink(real.data, target, sizeof(target));
 
@@ -159,7 +164,7 @@ static void add_system(struct view *v)
         view_add_rule(v, RULE_FRAME, "/sys");
     }
     for (size_t i = 0; i < COUNT_OF(system_folders); i++) {
-        if (v->verbatim || (v->root && !view_within(system_folders[i], "/sys")))
+        if (v->root && !v->host_system && (v->verbatim || !view_within(system_folders[i], "/sys")))
             continue;
         AUTO(mem_drop) char *real = view_follow(v, system_folders[i]);
 
@@ -262,10 +267,16 @@ static int add_policy(struct view *v, const struct sandbox_spec *spec, struct er
         return -EINVAL;
     }
     view_add_rule(v, RULE_WORKSPACE, v->workspace);
-    if (v->verbatim)
-        return 0;
     if (store)
         view_add_rule(v, RULE_FORBID, store);
+    for (size_t i = 0; v->root && spec->root.read_only && i < spec->root.read_only->count; i++) {
+        const char *path = spec->root.read_only->items[i];
+
+        if (is_plain_path(path) && !is_reserved(path))
+            view_add_rule(v, RULE_ROOT_READ, path);
+    }
+    if (v->verbatim)
+        return 0;
     for (size_t i = 0; rc == 0 && i < policy->read.count; i++)
         rc = add_read(v, policy->read.items[i], store, err);
     for (size_t i = 0; rc == 0 && i < policy->hide.count; i++)
@@ -287,7 +298,7 @@ static void add_own_file(struct view *v, const char *name, const char *content)
 {
     AUTO(mem_drop) char *path = locate(v, span_of(name));
 
-    if (!v->verbatim || !root_type(v, path))
+    if (!v->verbatim || !is_roots(v, path) || !root_type(v, path))
         view_add(v, S_IFREG, path, span_of(content));
 }
 
@@ -353,7 +364,7 @@ int view_plan(struct view *v, const struct sandbox_spec *spec, const struct iden
     add_files(v, spec);
     if ((rc = add_policy(v, spec, err)) < 0)
         return rc;
-    if (v->verbatim)
+    if (v->verbatim && !v->host_system)
         return view_resolve_rules(v, spec, err);
     view_add_rule(v, RULE_FORBID, scratch_base);
     hidden_find_homes(v, spec->owner);

@@ -24,6 +24,7 @@ enum rule_kind {
     RULE_FORBID, /* hidden, with any toolchain below it */
     RULE_HIDE,
     RULE_SYSTEM,
+    RULE_ROOT_READ, /* a read-only part of the root folder */
     RULE_TOOLCHAIN,
     RULE_NESTED, /* a mount of the host, or an entry of a split folder */
 };
@@ -63,10 +64,11 @@ struct view_addition {
 
 struct view {
     const struct identity *id;
-    char *root; /* the root folder, or NULL; the next three are set only with it */
+    char *root; /* the root folder, or NULL; the next four are set only with it */
     int root_fd;
     bool root_is_shifted;
     bool verbatim;
+    bool host_system;
     char *workspace;
     char *home; /* the job's */
     struct strlist homes;
