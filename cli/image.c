@@ -173,7 +173,8 @@ static const struct cli_command import_command = {
     .options =
         (const struct cli_option[]){
             { "tag", "TAG", "which image, if SOURCE holds several", 0 },
-            { "digest", "SHA256", "refuse it unless its file, manifest or image has this digest", 0 },
+            { "digest", "SHA256", "refuse it unless its file, manifest or image has this digest",
+              0 },
             { "max-size", "SIZE", "refuse it if it unpacks to more (default 32G)", 0 },
             { "json", NULL, "print the image's facts as JSON", 0 },
             { 0 } },
@@ -187,16 +188,16 @@ static const struct cli_command commit_command = {
     .name = "image commit",
     .usage = "RUN NAME",
     .summary = "Make an image of what a run installed",
-    .details = "The new image is the run's, with the changes on its tape outside the workspace, /tmp,\n"
-               "/var/tmp and /run.\n\n"
-               "  sandtape run --image debian --user root -- ./install-tools.sh\n"
-               "  sandtape image commit last tools",
+    .details =
+        "The new image is the run's, with the changes on its tape outside the workspace, /tmp,\n"
+        "/var/tmp and /run.\n\n"
+        "  sandtape run --image debian --user root -- ./install-tools.sh\n"
+        "  sandtape image commit last tools",
     .group = GROUP_RECORD,
-    .options =
-        (const struct cli_option[]){
-            { "max-size", "SIZE", "refuse an image that is larger (default 32G)", 0 },
-            { "json", NULL, "print the image's facts as JSON", 0 },
-            { 0 } },
+    .options = (const struct cli_option[]){ { "max-size", "SIZE",
+                                              "refuse an image that is larger (default 32G)", 0 },
+                                            { "json", NULL, "print the image's facts as JSON", 0 },
+                                            { 0 } },
     .min_words = 2,
     .max_words = 2,
     .run = run_commit,

@@ -7,11 +7,30 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+static const char *const of_terminal[] = { "TERM", "COLORTERM", "NO_COLOR" };
+
 static const char *const inherited[] = {
-    "PATH",     "SHELL",      "TERM",        "COLORTERM",        "NO_COLOR",    "LANG",
-    "LANGUAGE", "TZ",         "VIRTUAL_ENV", "CONDA_PREFIX",     "PYENV_ROOT",  "PYENV_VERSION",
-    "NVM_DIR",  "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "JAVA_HOME",   "GOROOT",
-    "LC_ALL",   "LC_COLLATE", "LC_CTYPE",    "LC_MESSAGES",      "LC_MONETARY", "LC_NUMERIC",
+    "PATH",
+    "SHELL",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "NVM_DIR",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "JAVA_HOME",
+    "GOROOT",
+    "LC_ALL",
+    "LC_COLLATE",
+    "LC_CTYPE",
+    "LC_MESSAGES",
+    "LC_MONETARY",
+    "LC_NUMERIC",
     "LC_TIME",
 };
 
@@ -58,8 +77,12 @@ struct strlist environment_build(const struct environment_spec *spec)
     set(&list, "HOME", spec->home);
     set(&list, "USER", spec->user);
     set(&list, "LOGNAME", spec->user);
+    for (size_t i = 0; spec->image && i < spec->image->count; i++)
+        assign(&list, spec->image->items[i]);
     set(&list, "PWD", spec->cwd);
-    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+    for (size_t i = 0; i < COUNT_OF(of_terminal); i++)
+        set(&list, of_terminal[i], environment_get(spec->caller, of_terminal[i]));
+    for (size_t i = 0; !spec->image && i < COUNT_OF(inherited); i++)
         set(&list, inherited[i], environment_get(spec->caller, inherited[i]));
     set_trace(&list, spec);
     for (size_t i = 0; spec->gateway && i < spec->gateway->count; i++)

@@ -8,6 +8,8 @@ struct environment_spec {
     const char *user;
     const char *home;
     const char *cwd;
+    /* An image's NAME=VALUE; then the caller's describe only the terminal. May be NULL. */
+    const struct strlist *image;
     const char *traceparent;       /* instead of the caller's; may be NULL */
     const struct strlist *gateway; /* NAME=VALUE; may be NULL */
     const struct strlist *asked;   /* NAME=VALUE, or NAME for the caller's; these win */

@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "runner/environment.h"
 #include "runner/gateway/gateway.h"
+#include "runner/image/image.h"
 #include "runner/signals.h"
 #include "store/json.h"
 #include "store/writer.h"
@@ -18,6 +19,7 @@ struct run {
     const struct run_request *request;
     const struct policy *policy;
     char *workspace, *cwd;
+    struct image image;
     struct secrets secrets;
     struct gateway *gateway;
     struct strlist argv, environment;
@@ -45,16 +47,14 @@ static void run_free(struct run *r)
     strlist_free(&r->argv);
     strlist_free(&r->environment);
     secrets_free(&r->secrets);
+    image_close(&r->image);
     free(r->workspace);
     free(r->cwd);
 }
 
 static int choose_backend(const struct run *r, const struct backend_ops **out, struct error *err)
 {
-    const char *missing = r->policy->isolation == ISOLATION_MICROVM ? "--isolation microvm"
-                          : r->policy->image                        ? "--image"
-                          : r->policy->user_root                    ? "--user root"
-                                                                    : NULL;
+    const char *missing = r->policy->isolation == ISOLATION_MICROVM ? "--isolation microvm" : NULL;
 
     *out = r->request->backend ? r->request->backend : &namespace_backend;
     if (missing && !r->request->backend)
@@ -86,6 +86,10 @@ static int find_workspace(struct run *r, struct error *err)
 static void prepare_job(struct run *r)
 {
     const struct run_request *request = r->request;
+    const struct store_owner *owner = store_owner(request->store);
+    const char *user = r->policy->user_root ? "root" : sandbox_user_name(owner);
+    AUTO(mem_drop)
+    char *image_home = mem_printf("%s/%s", r->policy->user_root ? "" : "/home", user);
 
     for (char *const *word = request->argv; *word; word++) {
         strlist_add(&r->argv, *word);
@@ -93,8 +97,9 @@ static void prepare_job(struct run *r)
     }
     r->environment = environment_build(&(struct environment_spec){
         .caller = request->environment,
-        .user = sandbox_user_name(store_owner(request->store)),
-        .home = store_owner(request->store)->home,
+        .user = user,
+        .home = r->image.root ? image_home : owner->home,
+        .image = r->image.root ? &r->image.environment : NULL,
         .cwd = r->cwd,
         .traceparent = request->traceparent,
         .gateway = gateway_variables(r->gateway),
@@ -103,7 +108,8 @@ static void prepare_job(struct run *r)
     secrets_set_environment(&r->secrets, &r->environment);
     r->job = (struct backend_job){
         .policy = r->policy,
-        .owner = store_owner(request->store),
+        .owner = owner,
+        .root = { .folder = r->image.root },
         .store_path = store_path(request->store),
         .workspace = r->workspace,
         .cwd = r->cwd,
@@ -124,6 +130,8 @@ static int open_job(struct run *r, struct error *err)
 
     if (rc == 0)
         rc = find_workspace(r, err);
+    if (rc == 0 && r->policy->image)
+        rc = image_open(r->request->store, r->policy->image, &r->image, err);
     if (rc == 0)
         rc = secrets_load(r->policy, &r->secrets, err);
     if (rc == 0)
@@ -178,6 +186,7 @@ static void describe_start(struct run *r)
         .isolation =
             mem_strdup(r->policy->isolation == ISOLATION_MICROVM ? "microvm" : "namespace"),
         .record = mem_strdup(r->policy->audit ? "audit" : "replay"),
+        .image = r->image.root ? mem_strdup(r->image.digest) : NULL,
         .parent = copy_or_null(request->parent),
         .details = copy_object(request->details),
     };

@@ -10,8 +10,9 @@
 
 /* What the sandbox provides afresh for each run, or is of use to one run only. */
 static const char *const transient[] = {
-    "/dev", "/proc", "/run", "/sys", "/tmp", "/var/tmp", "/etc/hostname", "/etc/hosts",
-    "/etc/resolv.conf",
+    "/dev",          "/proc",      "/run",
+    "/sys",          "/tmp",       "/var/tmp",
+    "/etc/hostname", "/etc/hosts", "/etc/resolv.conf",
 };
 
 /* Of a file that the run wrote, or gave attributes. */
@@ -171,7 +172,8 @@ static int fill_file(void *context, int fd, struct error *err)
         return error_fail(err, ENODATA, "the tape does not have its content");
     c->fd = fd;
     c->err = err;
-    return c->node->content.size ? tape_content(c->tape, &c->node->content, write_piece, c, err) : 0;
+    return c->node->content.size ? tape_content(c->tape, &c->node->content, write_piece, c, err)
+                                 : 0;
 }
 
 static int add_node(void *context, struct span path, const struct tree_node *node)
@@ -237,9 +239,10 @@ int image_commit(struct tape *tape, const struct image_options *options, json_t 
     AUTO(mem_drop) char *origin = mem_printf("%s %s\n", c.base.digest, tape_citation(tape));
     struct hash digest = hash_of(origin, strlen(origin));
     AUTO(json_drop)
-    json_t *made = json_pack("{s:s, s:s, s:s, s:s, s:O*}", "format", "commit", "source",
-                             tape_start(tape)->id, "run", tape_citation(tape), "base", c.base.digest,
-                             "environment", json_object_get(c.base.facts, "environment"));
+    json_t *made =
+        json_pack("{s:s, s:s, s:s, s:s, s:O*}", "format", "commit", "source", tape_start(tape)->id,
+                  "run", tape_citation(tape), "base", c.base.digest, "environment",
+                  json_object_get(c.base.facts, "environment"));
 
     shelf_set_digest(made, "digest", &digest);
     json_set_int(made, "redacted", c.redacted);

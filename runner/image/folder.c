@@ -97,7 +97,8 @@ static int copy_entry(void *context, const struct walk_entry *w)
         (fd = io_open_beneath(w->dir_fd, w->name, O_RDONLY | O_NONBLOCK, 0)) < 0)
         return unreadable(c, fd, w->path);
     if ((S_ISLNK(st->st_mode) && readlinkat(w->dir_fd, w->name, target, sizeof(target) - 1) < 0) ||
-        (S_ISDIR(st->st_mode) && !skip && faccessat(w->dir_fd, w->name, R_OK | X_OK, AT_EACCESS) < 0))
+        (S_ISDIR(st->st_mode) && !skip &&
+         faccessat(w->dir_fd, w->name, R_OK | X_OK, AT_EACCESS) < 0))
         return unreadable(c, errno, w->path);
     struct content content = { fd, st->st_size, hash_of(target, strlen(target)) };
     struct rootfs_entry e = {

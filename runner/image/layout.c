@@ -79,7 +79,8 @@ static int open_blob(const struct layout *l, const struct blob *b, struct error 
     if (fd < 0 || fstat(fd, &st) < 0)
         return error_set(err, fd < 0 ? fd : errno, "open %s", b->path);
     if (b->size >= 0 && st.st_size != b->size)
-        return error_fail(err, EBADMSG, "%s has the wrong size for its digest: %lld bytes instead of %lld",
+        return error_fail(err, EBADMSG,
+                          "%s has the wrong size for its digest: %lld bytes instead of %lld",
                           b->path, (long long)st.st_size, (long long)b->size);
     int rc = rootfs_check_size(l->rootfs, st.st_size, err);
 
@@ -167,7 +168,8 @@ static bool is_same_image(const json_t *a, const json_t *b)
     return strcmp(shelf_text(a, key), shelf_text(b, key)) == 0;
 }
 
-/* Of several entries that suit this machine, a nested index means the first, but the top any one. */
+/* Of several entries that suit this machine, a nested index means the first, but the top any one.
+ */
 static int choose(const struct layout *l, const json_t *entries, const char *wanted, bool nested,
                   const json_t **out, struct error *err)
 {

@@ -55,7 +55,8 @@ static int set_owner_and_mode(const struct rootfs *r, int folder_fd, const char 
 
     if (!r->keeps_owners)
         mode = S_ISDIR(e->mode) ? mode | S_IRWXU : (mode & 0777) | S_IRUSR;
-    else if (fchownat(folder_fd, name, SANDBOX_ID_BASE + (e->uid < SANDBOX_ID_COUNT ? e->uid : NOBODY),
+    else if (fchownat(folder_fd, name,
+                      SANDBOX_ID_BASE + (e->uid < SANDBOX_ID_COUNT ? e->uid : NOBODY),
                       SANDBOX_ID_BASE + (e->gid < SANDBOX_ID_COUNT ? e->gid : NOBODY),
                       AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
@@ -298,7 +299,8 @@ static int add_file(struct rootfs *r, const struct spot *s, const struct rootfs_
 
     if (rc < 0)
         return rc;
-    AUTO(fd_drop) int fd = io_open_beneath(s->folder_fd, s->name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    AUTO(fd_drop)
+    int fd = io_open_beneath(s->folder_fd, s->name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
     if (fd < 0)
         return explain(fd, e->path, err);

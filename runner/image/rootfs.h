@@ -15,7 +15,8 @@ struct rootfs_entry {
     uint64_t size;
     const char *target;  /* of a symbolic link */
     const char *same_as; /* for a hard link, an earlier path; the rest is then ignored */
-    /* Writes a regular file's content, up to `size`. The file is empty; what is skipped is a hole. */
+    /* Writes a regular file's content, up to `size`. The file is empty; what is skipped is a hole.
+     */
     int (*fill)(void *context, int fd, struct error *err);
     void *context;
 };

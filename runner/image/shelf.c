@@ -373,7 +373,8 @@ static int write_facts(const struct draft *d, const json_t *facts)
     return json_dumpfd(facts, fd, JSON_INDENT(2)) < 0 || syncfs(fd) < 0 ? error_code(errno) : 0;
 }
 
-/* With the images locked. If the store has this image already, the draft is left to be discarded. */
+/* With the images locked. If the store has this image already, the draft is left to be discarded.
+ */
 static int shelve(const struct draft *d, const char *name, json_t *facts)
 {
     const char *hex = without_prefix(shelf_text(facts, "digest"));

@@ -20,5 +20,6 @@ int folder_copy(struct rootfs *r, int fd, const char *left_out, struct hash *dig
 
 /* Whether a folder is an OCI layout, or what `docker save` writes. */
 bool layout_is_present(int fd);
-/* Adds each layer, and sets `format`, `digest`, `environment`, and if known `manifest` and `tag`. */
+/* Adds each layer, and sets `format`, `digest`, `environment`, and if known `manifest` and `tag`.
+ */
 int layout_unpack(struct rootfs *r, int fd, const char *tag, json_t *facts, struct error *err);

@@ -1,4 +1,5 @@
-/* Reads a tar archive with two libarchive readers: one decompresses, so that we can hash between. */
+/* Reads a tar archive with two libarchive readers: one decompresses, so that we can hash between.
+ */
 #include <archive.h>
 #include <archive_entry.h>
 #include <locale.h>
@@ -122,7 +123,8 @@ static int open_readers(struct unpacker *u, struct error *err)
     lib.archive_read_support_format_empty(u->decompressor);
     int rc = lib.archive_read_open(u->decompressor, u, NULL, read_stored, NULL);
 
-    if (rc < ARCHIVE_OK || (rc = lib.archive_read_next_header(u->decompressor, &entry)) < ARCHIVE_OK)
+    if (rc < ARCHIVE_OK ||
+        (rc = lib.archive_read_next_header(u->decompressor, &entry)) < ARCHIVE_OK)
         return fail(u, u->decompressor, err);
     u->is_empty = rc == ARCHIVE_EOF;
     lib.archive_read_support_format_tar(u->tar);
@@ -139,7 +141,8 @@ static int fill_file(void *context, int fd, struct error *err)
     la_int64_t offset;
     size_t len;
 
-    for (int got; (got = lib.archive_read_data_block(u->tar, &data, &len, &offset)) != ARCHIVE_EOF;) {
+    for (int got;
+         (got = lib.archive_read_data_block(u->tar, &data, &len, &offset)) != ARCHIVE_EOF;) {
         if (got != ARCHIVE_OK)
             return fail(u, u->tar, err);
         if (offset < 0 || (uint64_t)offset + len > u->entry_bytes)
@@ -157,7 +160,8 @@ static int apply_whiteout(struct rootfs *r, const char *path, const char *mark, 
 {
     const char *name = mark + strlen(WHITEOUT);
     bool opaque = strcmp(mark, OPAQUE) == 0;
-    AUTO(mem_drop) char *hidden = mem_printf("%.*s%s", (int)(mark - path), path, opaque ? "" : name);
+    AUTO(mem_drop)
+    char *hidden = mem_printf("%.*s%s", (int)(mark - path), path, opaque ? "" : name);
 
     /* AUFS kept its own books under such names. */
     if (!opaque && (span_starts(span_of(name), WHITEOUT) || strchr(name, '/')))
