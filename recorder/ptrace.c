@@ -257,6 +257,7 @@ static int start(struct sensor *s, const struct recorder_target *target, struct 
     t->feed = feed;
     t->first_pid = target->pid;
     t->helps_renames = target->before_folder_rename != NULL;
+    trace_stat_start(t, target);
     t->attach_fd = eventfd(0, EFD_CLOEXEC);
 
     int rc = t->attach_fd < 0 ? error_set(err, errno, "make an eventfd") : 0;

@@ -114,6 +114,8 @@ bool trace_input_enter(struct tracer *t, struct thread *thread, unsigned nr, con
     else if (call->fd != NO)
         tracee_read_path(c, &thread->id, TEXT_BASE, (int)record_arg(&c->record, call->fd), false);
     c->record.head.flags &= ~WIRE_CUT;
+    if (call->kind == INPUT_STAT && !t->replay && trace_stat_at_once(t, thread))
+        return false;
     if (call->kind == INPUT_PROBE)
         decoder_take(t->feed->decoder, &c->record);
     return call->kind != INPUT_PROBE;

@@ -46,6 +46,13 @@ struct serving {
     size_t waiting_count;
 };
 
+struct id_map {
+    struct id_range {
+        uint32_t inside, outside, count;
+    } ranges[8];
+    size_t count;
+};
+
 struct tracer {
     struct sensor sensor;
     struct feed *feed;
@@ -55,6 +62,8 @@ struct tracer {
     struct serving *replay; /* NULL unless inputs are being served */
     struct map threads;     /* tid -> struct thread */
     struct tracee_call scratch;
+    int root_fd;
+    struct id_map uids, gids;
 
     int *connecting; /* duplicates of sockets whose handshake has not ended */
     size_t connecting_count;
@@ -86,6 +95,10 @@ void trace_watch_inherit(struct tracer *t, struct thread *child, struct thread *
 bool trace_is_watching(struct tracer *t, struct thread *thread);
 void trace_step_enter(struct tracer *t, struct thread *thread, unsigned nr, const __u64 args[6]);
 void trace_step_return(struct tracer *t, struct thread *thread, int64_t result);
+
+/* trace_stat.c. The second is false if the job's own answer must be waited for. */
+void trace_stat_start(struct tracer *t, const struct recorder_target *target);
+bool trace_stat_at_once(struct tracer *t, struct thread *thread);
 
 /* trace_replay.c and trace_replay_time.c. The first two give the result that the job will see. */
 int64_t serve_answer(struct tracer *t, struct thread *thread, int64_t result);
