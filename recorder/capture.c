@@ -85,6 +85,15 @@ bool capture_file(struct decoder *d, int fd, const struct stat *st, struct span 
     return rc >= 0 && kept >= 0;
 }
 
+/* An image's files are writable under --user root, but until they are written, they are the system.
+ */
+static bool is_system_file(const struct decoder *d, struct span path, const struct event *use)
+{
+    const struct recorder_place *place = jobfs_place(&d->jobfs, path, NULL);
+
+    return !place || (strcmp(place->path, "/") == 0 && use->kind != EV_FILE_ORIGINAL);
+}
+
 enum content_keep capture_keep(const struct decoder *d, struct span path)
 {
     const struct strlist *globs = d->options->no_content;
@@ -105,7 +114,8 @@ enum content_keep capture_keep(const struct decoder *d, struct span path)
 }
 
 /* A system file that has not changed since an earlier run is not read again. */
-static bool capture_cached(struct decoder *d, struct span path, struct original *o)
+static bool capture_cached(struct decoder *d, struct span path, const struct event *use,
+                           struct original *o)
 {
     const struct sink_ops *ops = d->sink->ops;
     enum content_keep keep = capture_keep(d, path);
@@ -113,7 +123,11 @@ static bool capture_cached(struct decoder *d, struct span path, struct original 
                         timespec_ns(o->st.st_ctim) };
     AUTO(buf_free) struct buf key = { 0 };
 
-    if (!ops->recall || o->fd < 0 || jobfs_place(&d->jobfs, path, NULL))
+    bool system = is_system_file(d, path, use);
+
+    if (system && keep == KEEP_TAPE)
+        keep = d->options->audit ? KEEP_HASH : KEEP_SHARED;
+    if (!ops->recall || o->fd < 0 || !system)
         return capture_file(d, o->fd, &o->st, path, keep, &o->content);
     buf_add(&key, state, sizeof(state));
     buf_add_span(&key, path);
@@ -148,7 +162,7 @@ bool capture_original(struct decoder *d, struct span path, struct event *e, stru
     } else if (S_ISREG(out->st.st_mode)) {
         out->fd = io_reopen(name_fd, O_RDONLY | O_NONBLOCK);
         event_set_int(e, FIELD_SIZE, out->st.st_size);
-        if (capture_cached(d, path, out))
+        if (capture_cached(d, path, e, out))
             event_set_content(e, &out->content);
     }
     return true;

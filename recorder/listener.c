@@ -57,12 +57,13 @@ static int make_memfd(const struct recorder_target *target, struct sensor *senso
 }
 
 /* This fails only if the thread is gone, or will make the call again. */
-static void answer(const struct listener *l, const struct seccomp_notif *request, int errnum)
+static void answer(const struct listener *l, const struct seccomp_notif *request, int errnum,
+                   bool go_on)
 {
     struct seccomp_notif_resp response = {
         .id = request->id,
         .error = -errnum,
-        .flags = errnum ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE,
+        .flags = go_on ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
     };
 
     ioctl(l->target->notify_fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
@@ -83,7 +84,7 @@ static void serve_call(struct listener *l, const struct seccomp_notif *request)
         int errnum = l->target->denial_errno(&request->data);
 
         decoder_denied(decoder, status.job_pid, &request->data, errnum);
-        return answer(l, request, errnum ? errnum : EPERM);
+        return answer(l, request, errnum, false);
     }
     tracee_call_start(&held, &thread, (unsigned)request->data.nr, request->data.args);
     tracee_read_objects(&held, &thread);
@@ -91,14 +92,14 @@ static void serve_call(struct listener *l, const struct seccomp_notif *request)
         int errnum = make_memfd(l->target, l->sensor, request, &held.record);
 
         if (errnum)
-            answer(l, request, errnum);
+            answer(l, request, errnum, false);
         return;
     }
     decoder_before_call(decoder, &held.record);
     /* Only a truncate by name leaves a descriptor of the recorder's own mount. */
     if (held.record.text[TEXT_NAME].len)
         l->sensor->ops->lend(l->sensor, thread.tid, fd_take(&held.record.fd), false);
-    answer(l, request, 0);
+    answer(l, request, 0, true);
 }
 
 static bool receive(void *listener, void *request)

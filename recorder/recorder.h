@@ -47,7 +47,7 @@ struct recorder_target {
     const struct recorder_place *places;
     size_t place_count;
     const struct strlist *read_only; /* other mount points, which may lie in a place; or NULL */
-    /* The errno that answers a call which the filter refused. */
+    /* The errno that answers a call which the filter refused; 0 feigns success. */
     int (*denial_errno)(const struct seccomp_data *call);
     /*
      * Called by the ptrace sensor just before the job renames a folder from before the run, which
