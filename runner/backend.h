@@ -25,6 +25,7 @@ struct backend_job {
     void (*route)(void *context, const struct sockaddr *to, int protocol,
                   struct recorder_route *route);
     void *route_context;
+    struct answers *answers; /* recorded inputs to serve, or NULL */
 };
 
 /* Each may be -1. */

@@ -70,6 +70,7 @@ static int open_recorder(struct namespace_run *n, struct error *err)
         .no_content = &policy->no_content,
         .route = n->job->route,
         .route_context = n->job->route_context,
+        .answers = n->job->answers,
     };
     int rc = recorder_open(&n->recorder_options, &n->recorder, err);
 
@@ -151,6 +152,7 @@ static void describe(struct backend *b, struct run_start *start)
 
     start->sensor = mem_strdup(recorder_sensor(n->recorder) == SENSOR_EBPF ? "ebpf" : "ptrace");
     start->terminal = streams_use_terminal(n->streams);
+    streams_describe(n->streams, start->details);
 
     json_object_set(start->details, "notes", json_object_get(sandbox, "notes"));
     json_object_del(sandbox, "notes");
@@ -220,6 +222,7 @@ static int finish(struct backend *b, struct run_end *end, struct job_ending *end
     rc = supervisor_finish(n->supervisor, end, ending, err);
     if (rc == 0)
         sandbox_list_owners(n->sandbox, end->details);
+    end->replayable = !recorder_inputs_cut(n->recorder);
     if (rc == 0 && end->status == RUN_EXITED && end->exit_code != 0)
         explain_failure(n, end);
     return rc;

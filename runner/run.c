@@ -11,6 +11,7 @@
 #include "runner/environment.h"
 #include "runner/gateway/gateway.h"
 #include "runner/image/image.h"
+#include "runner/obstacles.h"
 #include "runner/signals.h"
 #include "store/json.h"
 #include "store/writer.h"
@@ -27,6 +28,7 @@ struct run {
     struct backend *backend;
     struct run_start start;
     struct writer *writer;
+    struct obstacle_sink *obstacles;
     struct redactor *redactor;
     struct run_end end;
 };
@@ -39,6 +41,7 @@ static void run_free(struct run *r)
         r->backend->ops->free(r->backend);
     gateway_free(r->gateway);
     redactor_free(r->redactor);
+    obstacle_sink_free(r->obstacles);
     writer_free(r->writer);
     if (r->request->own_process)
         signals_release();
@@ -68,6 +71,11 @@ static int find_workspace(struct run *r, struct error *err)
     const char *asked = r->policy->workspace;
     struct stat st;
 
+    if (r->request->stand_ins) {
+        r->workspace = mem_strdup(r->request->stand_ins->workspace);
+        r->cwd = mem_strdup(r->request->stand_ins->cwd);
+        return 0;
+    }
     r->workspace = realpath(asked ? asked : ".", NULL);
     if (!r->workspace && !asked)
         return error_set(err, errno, "find the current folder");
@@ -81,6 +89,16 @@ static int find_workspace(struct run *r, struct error *err)
         r->cwd = mem_strdup(r->workspace);
     }
     return 0;
+}
+
+static void use_stand_ins(struct run *r, const struct run_stand_ins *stand_ins)
+{
+    strlist_free(&r->environment);
+    for (char *const *variable = stand_ins->environment; *variable; variable++)
+        strlist_add(&r->environment, *variable);
+    r->job.envp = r->environment.items;
+    r->job.root = stand_ins->root;
+    r->job.answers = stand_ins->answers;
 }
 
 static void prepare_job(struct run *r)
@@ -121,10 +139,13 @@ static void prepare_job(struct run *r)
         .route_context = r->gateway,
     };
     r->job.files = gateway_files(r->gateway, &r->job.file_count);
+    if (request->stand_ins)
+        use_stand_ins(r, request->stand_ins);
 }
 
 static int open_job(struct run *r, struct error *err)
 {
+    const struct run_stand_ins *stand_ins = r->request->stand_ins;
     const struct backend_ops *ops;
     int rc = choose_backend(r, &ops, err);
 
@@ -140,6 +161,8 @@ static int open_job(struct run *r, struct error *err)
                 .rules = r->policy->network,
                 .secrets = &r->secrets,
                 .upload_budget_bytes = r->policy->limits[LIMIT_UPLOAD].value,
+                .origin = stand_ins ? stand_ins->origin : NULL,
+                .authority = stand_ins ? stand_ins->authority : NULL,
 
             },
             &r->gateway, err);
@@ -215,7 +238,8 @@ static int start_recording(struct run *r, struct error *err)
 
     if (rc < 0)
         return rc;
-    r->redactor = redactor_new(r->secrets.all, writer_sink(r->writer));
+    r->obstacles = obstacle_sink_new(writer_sink(r->writer));
+    r->redactor = redactor_new(r->secrets.all, obstacle_sink(r->obstacles));
     rc = ops->record(r->backend, r->redactor, err);
     if (rc < 0)
         return rc;
@@ -261,11 +285,21 @@ static void *dismantle(void *backend)
     return NULL;
 }
 
+/* The backend has said whether the recorder kept all the inputs that it saw. */
+static bool is_replayable(struct run *r)
+{
+    for (size_t i = 0; i < r->secrets.count; i++)
+        if (r->secrets.items[i].hosts->count == 0)
+            return false;
+    return r->end.replayable && !r->policy->audit && !obstacle_sink_first(r->obstacles);
+}
+
 static int seal(struct run *r, struct run_outcome *out, struct error *err)
 {
     /* A failure here is the writer's, which reports it. */
     redactor_finish(r->redactor);
     redact_end(r->secrets.all, &r->end);
+    r->end.replayable = is_replayable(r);
     /* Both take milliseconds, much of it in waiting for the kernel. */
     pthread_t thread;
     bool threaded = pthread_create(&thread, NULL, dismantle, r->backend) == 0;

@@ -16,6 +16,16 @@ enum run_stage {
     STAGE_DONE, /* always reached */
 };
 
+/* For a replay: what stands in for this host, its network and its clock. */
+struct run_stand_ins {
+    struct sandbox_root root;
+    const char *workspace, *cwd; /* need not exist here */
+    char *const *environment;    /* complete */
+    struct origin *origin;
+    struct authority *authority; /* that the files in `root` trust; NULL if no host is allowed */
+    struct answers *answers;     /* may be NULL */
+};
+
 /* Start from RUN_REQUEST_INIT. All is borrowed, and what is not marked required may stay unset. */
 struct run_request {
     struct store *store;               /* required */
@@ -29,6 +39,7 @@ struct run_request {
     const char *traceparent;           /* by default the environment's */
     const char *parent;                /* the citation of the run that this one follows */
     const struct backend_ops *backend; /* by default the one for the policy's isolation */
+    const struct run_stand_ins *stand_ins;
 
     int stdio[3];        /* -1 for empty input, or for output that goes only on the tape */
     bool allow_terminal; /* where `stdio` is a terminal, the job gets one */

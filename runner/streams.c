@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <termios.h>
 
 #include "base/cleanup.h"
 #include "base/mem.h"
+#include "runner/endpoint.h"
 #include "runner/inlet.h"
 #include "runner/outlet.h"
 
@@ -121,6 +123,33 @@ static int first_terminal(const struct streams *s, const int order[STREAMS])
         if (s->on_terminal[order[i]])
             return s->caller[order[i]];
     return s->caller[order[STREAMS - 1]];
+}
+
+static json_t *describe_modes(const struct termios *modes)
+{
+    json_t *list = json_pack("[IIII]", (json_int_t)modes->c_iflag, (json_int_t)modes->c_oflag,
+                             (json_int_t)modes->c_cflag, (json_int_t)modes->c_lflag);
+
+    for (size_t i = 0; i <= VEOL2; i++)
+        json_array_append_new(list, json_integer(modes->c_cc[i]));
+    return list;
+}
+
+void streams_describe(const struct streams *s, json_t *details)
+{
+    struct endpoint terminal = { .fd = first_terminal(s, (const int[]){ 0, 1, 2 }),
+                                 .kind = ENDPOINT_TERMINAL };
+    json_t *kinds = json_array();
+    struct termios modes;
+
+    for (int i = 0; i < STREAMS; i++)
+        json_array_append_new(kinds, json_string(s->on_terminal[i]    ? "terminal"
+                                                 : s->own_fds[i] >= 0 ? "pipe"
+                                                                      : "null"));
+    json_object_set_new(details, "streams", kinds);
+    if (streams_use_terminal(s) && !endpoint_in_background(&terminal) &&
+        tcgetattr(terminal.fd, &modes) == 0 && (modes.c_lflag & ICANON))
+        json_object_set_new(details, "terminal_modes", describe_modes(&modes));
 }
 
 static void start_terminal(struct streams *s, struct loop *loop, int master_fd)

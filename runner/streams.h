@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "runner/terminal.h"
 
 struct streams;
@@ -17,6 +19,8 @@ void streams_free(struct streams *s); /* accepts NULL; before the loop is freed 
 /* What the job is to get: a descriptor, or -1 for its terminal. Valid until streams_start. */
 int streams_job_fd(const struct streams *s, int number);
 bool streams_use_terminal(const struct streams *s);
+/* Adds what a replay needs to give the job the same: "streams" and "terminal_modes". */
+void streams_describe(const struct streams *s, json_t *details);
 
 void streams_start(struct streams *s, struct loop *loop, struct transcript *transcript,
                    int master_fd);

@@ -176,6 +176,7 @@ static void on_link(void *connection, const struct origin_link *link)
     if (link->address[0])
         memcpy(c->address, link->address, sizeof(c->address));
     c->without_tls = link->without_tls;
+    c->tls_result = link->tls_result;
     c->proxy_headers = link->proxy_headers;
     if (link->fd < 0) {
         connection_reset(c, outcome_of(link->result, link->refused_by, "%s", link->reason));

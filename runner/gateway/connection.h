@@ -41,6 +41,7 @@ struct connection {
     void *dialing;
     bool without_tls;          /* as in origin_link */
     const char *proxy_headers; /* likewise */
+    int tls_result;            /* likewise */
     struct hello hello;
     bool secure; /* the job speaks TLS to the gateway */
 

@@ -48,13 +48,15 @@ static int open_way_out(struct gateway *g, struct error *err)
 
     for (size_t i = 0; rc == 0 && i < g->options.secrets->count; i++)
         rc = check_secret(&g->options.secrets->items[i], g->options.rules, err);
-    if (rc < 0 || (rc = authority_new(&g->authority, err)) < 0)
+    g->authority = g->options.authority;
+    if (rc < 0 || (!g->authority && (rc = authority_new(&g->authority, err)) < 0))
         return rc;
     authority_add_pem(g->authority, &authorities);
     rc = tls_new(&g->options.rules->ca_files, &authorities, &g->tls, err);
     if (rc < 0)
         return rc;
-    supplies_add_trust(&g->supplies, buf_span(&authorities));
+    if (!g->options.authority)
+        supplies_add_trust(&g->supplies, buf_span(&authorities));
     g->origin = g->options.origin;
     return g->origin ? 0 : origin_network_new(g->options.rules, &g->origin, err);
 }
@@ -358,7 +360,8 @@ void gateway_free(struct gateway *g)
     if (!g->options.origin)
         origin_network_free(g->origin);
     tls_free(g->tls);
-    authority_free(g->authority);
+    if (!g->options.authority)
+        authority_free(g->authority);
     names_free(g->names);
     supplies_free(&g->supplies);
     free(g);

@@ -13,6 +13,7 @@
 #include "runner/policy/network.h"
 #include "runner/policy/secrets.h"
 
+struct authority;
 struct gateway;
 struct origin;
 
@@ -23,6 +24,7 @@ struct gateway_options {
     uint64_t upload_budget_bytes;  /* 0 for no limit */
     const char *hostname;          /* the job's own, for /etc/hosts; may be NULL */
     struct origin *origin;         /* where replies come from; NULL for the network */
+    struct authority *authority; /* one that the job trusts already; NULL to make and supply one */
 };
 
 /* With rules that allow nothing, this reads no file and makes no key. */

@@ -131,6 +131,10 @@ bool opening_hello(struct connection *c)
                           outcome_of(EPROTO, "HTTP/2 only",
                                      "HTTP/2 cannot be inspected: set tls = passthrough for %s",
                                      c->name));
+    if (c->tls_result)
+        return refuse_tls(
+            c, c->tls_result == EKEYREJECTED ? SSL_AD_BAD_CERTIFICATE : SSL_AD_HANDSHAKE_FAILURE,
+            outcome_of(c->tls_result, NULL, "TLS with %s failed when it was recorded", c->name));
     if (c->without_tls)
         return start_job_tls(c);
     return start_tls(c, &c->server, tls_to_server(c->gateway->tls, c->name, hello),

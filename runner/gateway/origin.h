@@ -15,6 +15,7 @@ struct origin_link {
     char refused_by[256];       /* the rule, when it was one that failed the link */
     char address[IP_TEXT_SIZE]; /* the server's, or "" */
     bool without_tls;           /* write plain text to it even when the job speaks TLS */
+    int tls_result;             /* with that: the errno of a handshake that is to fail */
     /* Not NULL when `fd` is a plain HTTP proxy, which wants whole URLs and these header lines. */
     const char *proxy_headers;
 };

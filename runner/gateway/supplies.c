@@ -67,6 +67,13 @@ void supplies_add_trust(struct supplies *s, struct span authorities)
     strlist_add(&s->variables, "NODE_EXTRA_CA_CERTS=" EXTRA_PATH);
 }
 
+bool supplies_is_bundle(struct span path)
+{
+    /* Some systems reach the folder through a link. */
+    return span_starts(path, "/etc/") && (span_ends(path, strrchr(BUNDLE_PATH, '/')) ||
+                                          span_ends(path, strrchr(EXTRA_PATH, '/')));
+}
+
 void supplies_free(struct supplies *s)
 {
     for (size_t i = 0; i < s->file_count; i++)

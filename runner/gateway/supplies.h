@@ -18,4 +18,6 @@ struct supplies {
 void supplies_add_resolver(struct supplies *s, const char *hostname);
 /* `authorities` are PEM certificates for the job to trust beside the system's. */
 void supplies_add_trust(struct supplies *s, struct span authorities);
+/* Whether this is a file that starts with the authority of one run. */
+bool supplies_is_bundle(struct span path);
 void supplies_free(struct supplies *s);
