@@ -1,7 +1,6 @@
 /* sandtape run: turns flags into a request, runs it, and reports. */
 #include "runner/run.h"
 
-#include <fcntl.h>
 #include <signal.h>
 
 #include "base/escape.h"
@@ -74,21 +73,6 @@ static int read_labels(const struct cli_args *args, json_t *labels, struct error
         if (json_object_size(labels) > MAX_LABELS)
             return cli_usage_error(err, "--label: a run may have at most %d labels", MAX_LABELS);
     }
-    return 0;
-}
-
-/* What a careless parent left behind must not confuse the run. */
-static int tidy_process(struct error *err)
-{
-    sigset_t none;
-
-    /* Otherwise the next file opened would be taken for a standard stream. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            return error_set(err, errno, "open /dev/null");
-    signal(SIGCHLD, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
     return 0;
 }
 
@@ -173,7 +157,7 @@ static int run(const struct cli_args *args, struct error *err)
     struct run_outcome outcome;
 
     policy_init(&policy);
-    int rc = tidy_process(err);
+    int rc = run_tidy_process(err);
 
     if (rc == 0)
         rc = read_policy(args, &policy, err);

@@ -1,7 +1,9 @@
 /* The run blocks the main thread, so the wait is timed on another. */
 #include "cli/run_wait.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "cli/print.h"
@@ -25,24 +27,49 @@ static void *tell_when_slow(void *run_wait)
     return NULL;
 }
 
-void run_wait_stage(void *run_wait, enum run_stage stage, const struct job_ending *ending)
+void run_wait_start(struct run_wait *w, const char *words)
 {
-    struct run_wait *w = run_wait;
-
-    if (w->words) {
-        eventfd_write(w->stop_fd, 1);
-        pthread_join(w->thread, NULL);
-        close(w->stop_fd);
-        w->words = NULL;
-    }
-    if (stage == STAGE_SEALING)
-        w->mid_line = ending->mid_line;
-    if ((stage != STAGE_PREPARING && stage != STAGE_SEALING) || !isatty(STDERR_FILENO))
+    if (!isatty(STDERR_FILENO))
         return;
-    w->words = stage == STAGE_PREPARING ? "Preparing the sandbox" : "Sealing the tape";
+    w->words = words;
     w->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (w->stop_fd < 0 || pthread_create(&w->thread, NULL, tell_when_slow, w) != 0) {
         fd_drop(&w->stop_fd);
         w->words = NULL;
     }
+}
+
+void run_wait_stop(struct run_wait *w)
+{
+    if (!w->words)
+        return;
+    eventfd_write(w->stop_fd, 1);
+    pthread_join(w->thread, NULL);
+    close(w->stop_fd);
+    w->words = NULL;
+}
+
+void run_wait_stage(void *run_wait, enum run_stage stage, const struct job_ending *ending)
+{
+    struct run_wait *w = run_wait;
+
+    run_wait_stop(w);
+    if (stage == STAGE_SEALING)
+        w->mid_line = ending->mid_line;
+    if (stage == STAGE_PREPARING || stage == STAGE_SEALING)
+        run_wait_start(w, stage == STAGE_PREPARING ? "Preparing the sandbox" : "Sealing the tape");
+}
+
+int run_tidy_process(struct error *err)
+{
+    sigset_t none;
+
+    /* Otherwise the next file opened would be taken for a standard stream. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return error_set(err, errno, "open /dev/null");
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    return 0;
 }
