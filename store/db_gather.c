@@ -6,25 +6,37 @@
  *  - in the journal, until the frame that commits;
  *  - in the database, during a checkpoint that no reader cuts short. SQLite ends such a one by
  *    truncating the file, and counts the pages as copied only if that succeeds.
+ * A checkpoint also reads the journal a page at a time, so it is read ahead. The frames that a
+ * checkpoint copies cannot change while it lasts.
  */
 #include "store/db_gather.h"
 
 #include <sqlite3.h>
 
 #include "base/buf.h"
+#include "base/mem.h"
 
 enum {
     GATHER_BYTES = 120 << 10, /* SQLite's own VFS takes less than 128 KiB at once */
+    ALIGN_BYTES = 64 << 10,   /* the kernel caches an aligned write in one piece */
     FRAME_HEADER_BYTES = 24,
     AT_COMMIT_SIZE = 4, /* in a frame's header: zero unless the frame commits */
 };
 
+struct read_ahead {
+    struct buf bytes;
+    sqlite3_int64 offset;
+    sqlite3_int64 next_page; /* where the page after the last one read lies */
+};
+
 struct gather_file {
     sqlite3_file base;
-    bool is_journal, holding, reader_in_way;
+    struct gather_file *database; /* NULL unless this is a journal */
+    bool holding, reader_in_way, checkpointing;
     struct buf held;
     sqlite3_int64 offset;
-    sqlite3_file real[]; /* as large as the VFS below needs */
+    struct read_ahead ahead; /* of this database's journal */
+    sqlite3_file real[];     /* as large as the VFS below needs */
 };
 
 #define REAL(file) (((struct gather_file *)(file))->real)
@@ -45,10 +57,10 @@ static int gather_write(sqlite3_file *file, const void *data, int len, sqlite3_i
     struct gather_file *g = (struct gather_file *)file;
     int rc = SQLITE_OK;
 
-    if (g->is_journal && len == FRAME_HEADER_BYTES)
+    if (g->database && len == FRAME_HEADER_BYTES)
         g->holding = memcmp((const char *)data + AT_COMMIT_SIZE, "\0\0\0\0", 4) == 0;
     if (!g->holding || offset != g->offset + (sqlite3_int64)g->held.len ||
-        g->held.len + (size_t)len > GATHER_BYTES)
+        g->held.len + (size_t)len > GATHER_BYTES || (!g->database && offset % ALIGN_BYTES == 0))
         rc = flush(file);
     if (rc != SQLITE_OK || !g->holding)
         return rc ?: g->real->pMethods->xWrite(g->real, data, len, offset);
@@ -62,12 +74,42 @@ static int gather_close(sqlite3_file *file)
 {
     /* What is still held belongs to a transaction or a checkpoint that failed. */
     buf_free(&((struct gather_file *)file)->held);
+    buf_free(&((struct gather_file *)file)->ahead.bytes);
     return REAL(file)->pMethods->xClose(REAL(file));
+}
+
+/* False if the page must be read by itself. */
+static bool read_ahead(struct read_ahead *a, sqlite3_file *journal, void *data, int len,
+                       sqlite3_int64 offset)
+{
+    bool in_order = offset == a->next_page;
+
+    a->next_page = offset + len + FRAME_HEADER_BYTES;
+    if (offset < a->offset || offset + len > a->offset + (sqlite3_int64)a->bytes.len) {
+        sqlite3_int64 size;
+
+        if (!in_order || journal->pMethods->xFileSize(journal, &size) != SQLITE_OK ||
+            (size = MIN(size - offset, GATHER_BYTES)) < len)
+            return false;
+        buf_clear(&a->bytes);
+        if (journal->pMethods->xRead(journal, buf_reserve(&a->bytes, size), (int)size, offset))
+            return false;
+        buf_resize(&a->bytes, size);
+        a->offset = offset;
+    }
+    memcpy(data, a->bytes.data + (offset - a->offset), len);
+    return true;
 }
 
 static int gather_read(sqlite3_file *file, void *data, int len, sqlite3_int64 offset)
 {
-    return flush(file) ?: REAL(file)->pMethods->xRead(REAL(file), data, len, offset);
+    struct gather_file *database = ((struct gather_file *)file)->database;
+    int rc = flush(file);
+
+    if (rc != SQLITE_OK || (database && database->checkpointing &&
+                            read_ahead(&database->ahead, REAL(file), data, len, offset)))
+        return rc;
+    return REAL(file)->pMethods->xRead(REAL(file), data, len, offset);
 }
 
 static int gather_truncate(sqlite3_file *file, sqlite3_int64 size)
@@ -90,7 +132,9 @@ static int gather_control(sqlite3_file *file, int operation, void *argument)
     struct gather_file *g = (struct gather_file *)file;
 
     if (operation == SQLITE_FCNTL_CKPT_START || operation == SQLITE_FCNTL_CKPT_DONE) {
-        g->holding = operation == SQLITE_FCNTL_CKPT_START && !g->reader_in_way;
+        g->checkpointing = operation == SQLITE_FCNTL_CKPT_START;
+        g->holding = g->checkpointing && !g->reader_in_way;
+        buf_clear(&g->ahead.bytes);
         g->reader_in_way = false;
     }
     return g->real->pMethods->xFileControl(g->real, operation, argument);
@@ -171,7 +215,9 @@ static int gather_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, i
     struct gather_file *g = (struct gather_file *)file;
 
     (void)vfs;
-    *g = (struct gather_file){ .is_journal = flags & SQLITE_OPEN_WAL };
+    *g = (struct gather_file){ 0 };
+    if (flags & SQLITE_OPEN_WAL)
+        g->database = (struct gather_file *)sqlite3_database_file_object(name);
     int rc = below->xOpen(below, name, g->real, flags, out);
 
     file->pMethods = g->real->pMethods ? &methods : NULL;

@@ -2,6 +2,7 @@
 #include "store/scribe.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "base/mem.h"
 #include "store/packed.h"
@@ -12,7 +13,8 @@
 #include "store/tape_file.h"
 
 enum {
-    COMMIT_BYTES = 16 << 20 /* keeps the journal short */
+    COMMIT_BYTES = 16 << 20, /* keeps the journal short */
+    CACHED_BYTES = 48 << 20, /* of a tape that grows fast */
 };
 
 struct scribe {
@@ -27,6 +29,7 @@ struct scribe {
     struct seal seal; /* as far as it has got */
     size_t uncommitted_bytes;
     int file_fd; /* closed only after `db`, whose locks would go with it */
+    off_t uncached_bytes;
     struct shared *shared;
     bool shared_failed;
 };
@@ -193,6 +196,22 @@ int scribe_write(struct scribe *s, struct span batch, struct error *err)
     return rc == 0 && s->uncommitted_bytes >= COMMIT_BYTES ? scribe_commit(s, err) : rc;
 }
 
+/*
+ * Sends the tape on its way to the disk, without waiting, so that the seal has little left to sync.
+ * Bulk content then leaves the page cache: reusing its memory costs less than taking more.
+ */
+static void write_behind(struct scribe *s, bool bulk)
+{
+    struct stat st;
+
+    sync_file_range(s->file_fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (!bulk || fstat(s->file_fd, &st) < 0 || st.st_size - CACHED_BYTES <= s->uncached_bytes)
+        return;
+    posix_fadvise(s->file_fd, s->uncached_bytes, st.st_size - CACHED_BYTES - s->uncached_bytes,
+                  POSIX_FADV_DONTNEED);
+    s->uncached_bytes = st.st_size - CACHED_BYTES;
+}
+
 int scribe_commit(struct scribe *s, struct error *err)
 {
     if (s->uncommitted_bytes == 0)
@@ -201,14 +220,12 @@ int scribe_commit(struct scribe *s, struct error *err)
 
     if (rc < 0 || (rc = db_exec(s->db, "COMMIT", err)) < 0)
         return rc;
-    s->uncommitted_bytes = 0;
     int code = sqlite3_wal_checkpoint_v2(s->db, "main", SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
 
     if (code != SQLITE_OK && code != SQLITE_BUSY)
         return db_error(s->db, err);
-    /* Sends it on its way to the disk, without waiting, so that the seal has little left to sync.
-     */
-    sync_file_range(s->file_fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    write_behind(s, s->uncommitted_bytes >= COMMIT_BYTES);
+    s->uncommitted_bytes = 0;
     return db_exec(s->db, "BEGIN IMMEDIATE", err);
 }
 

@@ -10,7 +10,7 @@
 #include "store/shared.h"
 
 enum {
-    WAKE_BYTES = 128 << 10,
+    WAKE_BYTES = 512 << 10,
     FULL_BYTES = 2 << 20,
 };
 

@@ -244,21 +244,37 @@ static void send_end(struct stream *s)
     s->end_sent = true;
 }
 
+static void cork(const struct stream *s, int on)
+{
+    setsockopt(s->fd, IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
+}
+
+/* False if the socket is full. TLS writes each record by itself, so several are sent corked. */
+static bool send_queue(struct stream *s)
+{
+    bool corked = s->tls && queue_span(&s->out).len > 2 * (size_t)SSL3_RT_MAX_PLAIN_LENGTH;
+    ssize_t sent;
+
+    if (corked)
+        cork(s, 1);
+    while (queue_span(&s->out).len && (sent = send_some(s, queue_span(&s->out))) != -EAGAIN) {
+        if (sent < 0)
+            s->write_error = (int)-sent;
+        s->out.taken = sent < 0 ? s->out.bytes.len : s->out.taken + (size_t)sent;
+    }
+    if (corked)
+        cork(s, 0);
+    return queue_span(&s->out).len == 0;
+}
+
 bool stream_flush(struct stream *s)
 {
     size_t before = s->out.taken;
 
     if (!s->readable || s->handshaking)
         return false;
-    while (queue_span(&s->out).len) {
-        ssize_t sent = send_some(s, queue_span(&s->out));
-
-        if (sent == -EAGAIN)
-            return s->out.taken != before;
-        if (sent < 0)
-            s->write_error = (int)-sent;
-        s->out.taken = sent < 0 ? s->out.bytes.len : s->out.taken + (size_t)sent;
-    }
+    if (!send_queue(s))
+        return s->out.taken != before;
     bool ending = s->end_wanted && !s->end_sent && !s->write_error;
 
     if (ending)

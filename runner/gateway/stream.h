@@ -10,7 +10,7 @@
 #include "runner/loop.h"
 
 enum {
-    STREAM_BUFFER_BYTES = 64 * 1024
+    STREAM_BUFFER_BYTES = 128 * 1024
 };
 
 struct byte_queue {
