@@ -56,6 +56,7 @@ static struct thread *adopt(struct tracer *t, pid_t tid, struct thread *creator)
     if (!creator)
         creator = map_get(&t->threads, MAP_KEY(above));
     thread = add_thread(t, tid, &status);
+    trace_unpair_child(t, tid);
     if (t->replay)
         serve_forked(t, thread, status.job_tid);
     if (creator) {
@@ -109,6 +110,12 @@ static void enter_call(struct tracer *t, struct thread *thread)
     unsigned nr = (unsigned)info.seccomp.nr;
 
     memcpy(args, info.seccomp.args, sizeof(args));
+    if (nr == __NR_sched_setaffinity)
+        trace_refuse_pairs(t);
+    else if (nr == __NR_sched_getaffinity || record_call(nr)->op == OP_EXEC)
+        trace_unpair(t);
+    else if (!trace_is_watching(t, thread))
+        trace_pair(t, thread->id.tid);
     if (t->replay && is_fork(nr))
         thread->waits_to_fork = !serve_fork_enter(t, thread);
     else if (!t->replay || !serve_move_deadline(t, thread, nr, args))
@@ -179,6 +186,7 @@ static void handle_stop(struct tracer *t, struct thread *thread, int status)
         trace_exec(t, thread);
     } else if (event == PTRACE_EVENT_EXIT) {
         thread->waits_to_fork = false;
+        trace_unpair(t);
         if (thread->in_call)
             leave_last_call(t, thread);
         trace_exiting(t, thread);
@@ -286,6 +294,8 @@ static void drain(struct sensor *s)
     if (decoder_has_unsaved(t->feed->decoder))
         decoder_take_closes(t->feed->decoder, 0);
     trace_settle_connects(t);
+    if (t->pair.paired)
+        trace_unpair(t);
 }
 
 static void stop(struct sensor *s)

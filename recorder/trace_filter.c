@@ -61,7 +61,8 @@ int trace_filter_build(bool keeps_inputs, bool replays, struct sock_fprog *out, 
 
         if (call->op != OP_NONE && call->op < OP_WRITE)
             rc = add_rules(context, nr, call);
-        else if (keeps_inputs && input != INPUT_NONE && input != INPUT_READ)
+        else if ((keeps_inputs && input != INPUT_NONE && input != INPUT_READ) ||
+                 nr == __NR_sched_getaffinity || nr == __NR_sched_setaffinity)
             rc = seccomp_rule_add(context, SCMP_ACT_TRACE(0), nr, 0);
     }
     if (rc == 0 && replays)

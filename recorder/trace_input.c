@@ -43,6 +43,9 @@ static void watch(struct thread *leader, int fd)
 
 void trace_watch_opened(struct tracer *t, struct thread *thread)
 {
+    /* Such a file may tell of the thread's CPUs. */
+    if (is_made_up(&thread->call.record))
+        trace_unpair(t);
     if (t->keeps_inputs && is_made_up(&thread->call.record))
         watch(leader_of(t, thread), thread->call.record.head.result);
 }
@@ -114,6 +117,8 @@ bool trace_input_enter(struct tracer *t, struct thread *thread, unsigned nr, con
     else if (call->fd != NO)
         tracee_read_path(c, &thread->id, TEXT_BASE, (int)record_arg(&c->record, call->fd), false);
     c->record.head.flags &= ~WIRE_CUT;
+    if (call->kind == INPUT_CLOCK && trace_clock_at_once(t, thread))
+        return false;
     if (call->kind == INPUT_STAT && !t->replay && trace_stat_at_once(t, thread))
         return false;
     if (call->kind == INPUT_PROBE)

@@ -1,6 +1,8 @@
 /* What the parts of the ptrace sensor share. */
 #pragma once
 
+#include <sched.h>
+
 #include "base/map.h"
 #include "recorder/answers.h"
 #include "recorder/sensor.h"
@@ -53,6 +55,14 @@ struct id_map {
     size_t count;
 };
 
+/* The tracer and one thread, on one CPU. */
+struct pair {
+    pid_t tid, tracer;
+    unsigned stops; /* in a row, by that thread */
+    bool paired, refused;
+    cpu_set_t shared, ours, theirs;
+};
+
 struct tracer {
     struct sensor sensor;
     struct feed *feed;
@@ -62,6 +72,7 @@ struct tracer {
     struct serving *replay; /* NULL unless inputs are being served */
     struct map threads;     /* tid -> struct thread */
     struct tracee_call scratch;
+    struct pair pair;
     int root_fd;
     struct id_map uids, gids;
 
@@ -96,9 +107,16 @@ bool trace_is_watching(struct tracer *t, struct thread *thread);
 void trace_step_enter(struct tracer *t, struct thread *thread, unsigned nr, const __u64 args[6]);
 void trace_step_return(struct tracer *t, struct thread *thread, int64_t result);
 
-/* trace_stat.c. The second is false if the job's own answer must be waited for. */
+/* trace_answer.c. The last two are false if the job's own answer must be waited for. */
 void trace_stat_start(struct tracer *t, const struct recorder_target *target);
 bool trace_stat_at_once(struct tracer *t, struct thread *thread);
+bool trace_clock_at_once(struct tracer *t, struct thread *thread);
+
+/* trace_pair.c */
+void trace_pair(struct tracer *t, pid_t tid); /* at each stop */
+void trace_unpair(struct tracer *t);
+void trace_unpair_child(struct tracer *t, pid_t child);
+void trace_refuse_pairs(struct tracer *t); /* for a job that chooses its own CPUs */
 
 /* trace_replay.c and trace_replay_time.c. The first two give the result that the job will see. */
 int64_t serve_answer(struct tracer *t, struct thread *thread, int64_t result);

@@ -200,6 +200,20 @@ fd = os.open("real/a", os.O_RDONLY); os.rename("real/a", "moved"); os.mkdir("g",
     contains "$output" AT_SYSINFO_EHDR
 }
 
+@test "a busy job, and its children, keep all their CPUs" {
+    run -0 record -- python3 -c '
+import os
+def busy():
+    for _ in range(200): open("/etc/passwd").close()
+def status():
+    return [line for line in open("/proc/self/status") if line.startswith("Cpus_allowed:")]
+before = os.sched_getaffinity(0), status()
+busy(); assert os.sched_getaffinity(0) == before[0]
+busy(); assert status() == before[1]
+busy(); os.system("nproc")'
+    same "$output" "$(nproc)"
+}
+
 @test "a signal never makes an exec fail" {
     record -- bash -ec 'for _ in $(seq 300); do dash -c ": & exec /bin/true"; done'
 }

@@ -1,13 +1,15 @@
 /*
- * A job asks for the status of files more often than for anything else that is recorded. Rather
- * than stop it a second time for the answer, the tracer asks the kernel the same question while the
- * job waits. This feeds only the inputs for replay, never an event.
+ * A job asks for the time, and for the status of files, more often than for anything else that is
+ * recorded. Rather than stop it a second time for the answer, the tracer asks the kernel the same
+ * question while the job waits. This feeds only the inputs for replay, never an event.
  */
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/user.h>
 
 #include "base/cleanup.h"
 #include "base/mem.h"
@@ -94,6 +96,31 @@ bool trace_stat_at_once(struct tracer *t, struct thread *thread)
     }
     r->head.result = rc;
     r->head.file.token = (__u64)rc;
+    decoder_take(t->feed->decoder, r);
+    r->text[TEXT_DATA] = (struct span){ 0 };
+    return true;
+}
+
+bool trace_clock_at_once(struct tracer *t, struct thread *thread)
+{
+    struct record *r = &thread->call.record;
+    clockid_t clock = (clockid_t)r->head.args[0];
+    pid_t tid = thread->id.tid;
+    struct timespec now;
+
+    /* The others count the CPU time of whoever asks. */
+    if (r->head.nr != __NR_clock_gettime || clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID ||
+        clock == CLOCK_THREAD_CPUTIME_ID || clock_gettime(clock, &now) < 0 ||
+        !tracee_write_memory(tid, r->head.args[1], &now, sizeof(now)))
+        return false;
+    /* A call with no number is skipped, and returns what the register holds. */
+    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), 0);
+    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.orig_rax), -1L);
+    if (t->replay) {
+        trace_input_return(t, thread, 0);
+        return true;
+    }
+    r->text[TEXT_DATA] = span_from(&now, sizeof(now));
     decoder_take(t->feed->decoder, r);
     r->text[TEXT_DATA] = (struct span){ 0 };
     return true;
