@@ -91,6 +91,24 @@ root_of() {
     same "$(stat -c %h "$(root_of example/app:latest)/twin")" 2
 }
 
+@test "random layers unpack as umoci unpacks them" {
+    local seed number
+    listing() {
+        find "$1" -mindepth 1 \( -type f -printf '%P %m %s\n' -o -printf '%P %y %m %l\n' \) | sort
+    }
+    for seed in 1 2 3; do
+        python3 -S "$ROOT/tests/e2e/image_random.py" "$seed" .
+        umoci init --layout "$seed"
+        umoci new --image "$seed:v"
+        for number in 0 1 2 3; do
+            umoci raw add-layer --image "$seed:v" "$number.tar"
+        done
+        umoci raw unpack --rootless --image "$seed:v" "expected$seed"
+        sandtape image import "$seed"
+        same "$(listing "$(root_of "$seed:v")")" "$(listing "expected$seed")"
+    done
+}
+
 @test "a tar has the digest of its file, and keeps names, times and holes" {
     local decomposed=$'e\xcc\x81'
     mkdir -p root/closed

@@ -167,6 +167,13 @@ touch: /etc/x: Read-only file system"
     same "$(find "$SANDTAPE_HOME/images" -name here -o -name x -o -name hosts)" ""
 }
 
+@test "a commit of an ordinary job keeps its home" {
+    tiny_image
+    record --image tiny -- sh -c 'mkdir ~/.local; echo 1 >~/.local/tool'
+    sandtape image commit last home
+    same "$(record --image home -- sh -ec 'echo 2 >>~/.local/tool; cat ~/.local/tool')" $'1\n2'
+}
+
 @test "a commit is refused when the tape cannot vouch for all of it" {
     tiny_image
     record -- true

@@ -11,10 +11,11 @@ setup() {
     mkdir "$HOME"
 }
 
-# as_outside SCRIPT: runs it inside, then outside, and expects the same output.
+# as_outside SCRIPT: runs it inside, then outside, and expects the same output and no gap.
 as_outside() {
     local inside
     inside=$(record -- sh -ec "$1")
+    same "$(events 'select(.kind == "record.gap")')" ""
     same "$inside" "$(sh -ec "$1")"
 }
 
