@@ -160,7 +160,7 @@ static int descend(struct rootfs *r, struct spot *s, struct span way, bool creat
     int rc = 0;
 
     while (rc == 0 && span_split(&way, '/', &name)) {
-        char target[PATH_MAX];
+        char target[PATH_MAX] = "";
 
         if (name.len == 0 || span_is(name, "."))
             continue;

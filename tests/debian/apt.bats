@@ -31,7 +31,7 @@ setup_file() {
 
 setup() {
     common_setup
-    SANDTAPE_HOME=$BATS_FILE_TMPDIR/store
+    export SANDTAPE_HOME=$BATS_FILE_TMPDIR/store
 }
 
 @test "a debootstrap image runs, and has only its own programs" {

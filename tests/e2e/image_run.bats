@@ -197,3 +197,14 @@ touch: /etc/x: Read-only file system"
     contains "$output" 'there is no image "sha256:'
     same "$(ls "$SANDTAPE_HOME/images")" names
 }
+
+@test "a run in an image replays once the image is gone" {
+    tiny_image
+    record --image tiny -- sh -c 'cat /etc/os-release; echo $RANDOM >~/x' >/dev/null
+    local plain
+    plain=$(sandtape show last --json | jq -r .id)
+    as_root -- sh -ec 'echo $RANDOM >>/etc/os-release; chown 7 /etc/os-release; cat /etc/os-release; rm /bin/su' >/dev/null
+    sandtape image rm tiny
+    sandtape replay last --user root
+    sandtape replay "$plain"
+}
