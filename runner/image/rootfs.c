@@ -16,7 +16,8 @@
 #include "store/json.h"
 
 #define MAX_ENTRIES 4000000
-#define MAX_LINKS 40
+#define MAX_STEPS 4000 /* on the way to one entry; a link counts as many, so that few can nest */
+#define LINK_STEPS 100
 #define NOBODY 65534
 
 /* What the present layer did to a path. */
@@ -154,7 +155,7 @@ static int reopen(const struct rootfs *r, struct spot *s, size_t path_len)
 }
 
 /* -EXDEV if the way leaves the root, or a link on it leads to nothing in the image. */
-static int descend(struct rootfs *r, struct spot *s, struct span way, bool create, int *links)
+static int descend(struct rootfs *r, struct spot *s, struct span way, bool create, int *steps)
 {
     struct span name;
     int rc = 0;
@@ -164,6 +165,8 @@ static int descend(struct rootfs *r, struct spot *s, struct span way, bool creat
 
         if (name.len == 0 || span_is(name, "."))
             continue;
+        if (++*steps > MAX_STEPS)
+            return -ELOOP;
         if (span_is(name, "..")) {
             rc = s->path.len ? reopen(r, s, strrchr(s->path.data, '/') - s->path.data) : -EXDEV;
             continue;
@@ -172,10 +175,10 @@ static int descend(struct rootfs *r, struct spot *s, struct span way, bool creat
 
         if (len <= 0)
             rc = len;
-        else if (++*links > MAX_LINKS)
+        else if ((*steps += LINK_STEPS) > MAX_STEPS)
             rc = -ELOOP;
         else if (target[0] != '/' || (rc = reopen(r, s, 0)) == 0)
-            rc = descend(r, s, span_from(target, len), false, links);
+            rc = descend(r, s, span_from(target, len), false, steps);
         if (len > 0 && rc == -ENOENT && create)
             rc = -EXDEV;
     }
@@ -192,7 +195,7 @@ static int explain(int rc, const char *path, struct error *err)
 static int find_spot(struct rootfs *r, const char *path, bool create, struct spot *s)
 {
     struct span rest = span_of(path), name, last = { 0 };
-    int links = 0;
+    int steps = 0;
 
     if (rest.len >= PATH_MAX)
         return -ENAMETOOLONG;
@@ -207,7 +210,7 @@ static int find_spot(struct rootfs *r, const char *path, bool create, struct spo
 
     s->name = ".";
     if (rc < 0 || !last.data ||
-        (rc = descend(r, s, span_from(path, last.data - path), create, &links)) < 0)
+        (rc = descend(r, s, span_from(path, last.data - path), create, &steps)) < 0)
         return rc;
     buf_printf(&s->path, "/%.*s", SPAN_ARG(last));
     s->name = s->path.data + s->path.len - last.len;
