@@ -3,21 +3,16 @@
 
 #include <signal.h>
 
-#include "base/escape.h"
 #include "base/mem.h"
 #include "cli/command.h"
 #include "cli/files.h"
+#include "cli/launch.h"
 #include "cli/print.h"
 #include "cli/report.h"
 #include "cli/run_wait.h"
 #include "replay/apply.h"
 #include "runner/policy/keys.h"
 #include "store/json.h"
-
-enum {
-    MAX_LABELS = 256,
-    MAX_LABEL_BYTES = 4096,
-};
 
 #define POLICY_FLAG(name, value, help) { name, value, help, 0 },
 /* clang-format off */
@@ -31,50 +26,6 @@ static const struct cli_option options[] = {
     { 0 },
 };
 /* clang-format on */
-
-static bool is_named(const struct cli_flag *flag, const char *name)
-{
-    return strcmp(flag->name, name) == 0;
-}
-
-static int read_policy(const struct cli_args *args, struct policy *policy, struct error *err)
-{
-    int rc = 0;
-
-    for (size_t i = 0; i < args->flag_count && rc == 0; i++)
-        if (is_named(&args->flags[i], "policy"))
-            rc = policy_load(policy, args->flags[i].value, err);
-    for (size_t i = 0; i < args->flag_count && rc == 0; i++) {
-        const struct cli_flag *flag = &args->flags[i];
-
-        if (!is_named(flag, "policy") && !is_named(flag, "label") && !is_named(flag, "apply") &&
-            !is_named(flag, "json") && !is_named(flag, "quiet"))
-            rc = policy_set_flag(policy, flag->name, flag->value, err);
-    }
-    return rc < 0 ? rc : policy_validate(policy, err);
-}
-
-static int read_labels(const struct cli_args *args, json_t *labels, struct error *err)
-{
-    for (size_t i = 0; i < args->flag_count; i++) {
-        if (!is_named(&args->flags[i], "label"))
-            continue;
-        const char *label = args->flags[i].value;
-        size_t key_len = strcspn(label, "=");
-
-        if (strlen(label) > MAX_LABEL_BYTES)
-            return cli_usage_error(err, "--label: a label may have at most %d bytes",
-                                   MAX_LABEL_BYTES);
-        if (key_len == 0 || !label[key_len])
-            return cli_usage_error(err, "--label: '%s' is not of the form KEY=VALUE", label);
-        if (!utf8_valid(span_of(label)))
-            return cli_usage_error(err, "--label: '%s' is not UTF-8 text", label);
-        json_object_setn_new(labels, label, key_len, json_string(label + key_len + 1));
-        if (json_object_size(labels) > MAX_LABELS)
-            return cli_usage_error(err, "--label: a run may have at most %d labels", MAX_LABELS);
-    }
-    return 0;
-}
 
 static int apply_changes(struct store *store, struct tape *tape, const struct policy *policy,
                          bool quiet, struct error *err)
@@ -160,9 +111,9 @@ static int run(const struct cli_args *args, struct error *err)
     int rc = run_tidy_process(err);
 
     if (rc == 0)
-        rc = read_policy(args, &policy, err);
+        rc = launch_read_policy(args, &policy, err);
     if (rc == 0)
-        rc = read_labels(args, labels, err);
+        rc = launch_read_labels(args, labels, err);
     if (rc == 0)
         rc = store_open(true, &store, err);
     if (rc < 0)
