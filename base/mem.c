@@ -40,15 +40,21 @@ char *mem_dup(const void *data, size_t len)
     return copy;
 }
 
-char *mem_printf(const char *fmt, ...)
+char *mem_vprintf(const char *fmt, va_list args)
 {
     char *text = NULL;
+
+    return checked(vasprintf(&text, fmt, args) < 0 ? NULL : text);
+}
+
+char *mem_printf(const char *fmt, ...)
+{
     va_list args;
 
     va_start(args, fmt);
-    int len = vasprintf(&text, fmt, args);
+    char *text = mem_vprintf(fmt, args);
     va_end(args);
-    return checked(len < 0 ? NULL : text);
+    return text;
 }
 
 void *mem_grow(void *items, size_t count, size_t size)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <sys/param.h> /* MIN, MAX */
 
@@ -17,6 +18,7 @@ NEVER_NULL void *mem_resize(void *old, size_t count, size_t size);
 NEVER_NULL char *mem_strdup(const char *text);
 NEVER_NULL char *mem_dup(const void *data, size_t len); /* adds a NUL after the copy */
 NEVER_NULL PRINTF_LIKE(1, 2) char *mem_printf(const char *fmt, ...);
+NEVER_NULL PRINTF_LIKE(1, 0) char *mem_vprintf(const char *fmt, va_list args);
 
 /* Makes room for element `count` of an array that only this function ever sized, and zeroes it. */
 NEVER_NULL void *mem_grow(void *items, size_t count, size_t size);

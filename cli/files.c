@@ -43,12 +43,10 @@ void files_selection(const struct cli_args *args, const struct tape *t, struct s
 
 void files_note(const char *fmt, ...)
 {
-    AUTO(mem_drop) char *text = NULL;
     va_list args;
 
     va_start(args, fmt);
-    if (vasprintf(&text, fmt, args) < 0)
-        abort();
+    AUTO(mem_drop) char *text = mem_vprintf(fmt, args);
     va_end(args);
     /* A pager would draw over stderr. */
     FILE *out = print_is_terminal(stdout) && print_is_terminal(stderr) ? stdout : stderr;

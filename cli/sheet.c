@@ -49,13 +49,11 @@ static struct span take_words(struct span *rest, size_t room)
 
 void sheet_line(struct sheet *s, enum color color, const char *fmt, ...)
 {
-    AUTO(mem_drop) char *text = NULL;
     AUTO(buf_free) struct buf safe = { 0 };
     va_list args;
 
     va_start(args, fmt);
-    if (vasprintf(&text, fmt, args) < 0)
-        abort();
+    AUTO(mem_drop) char *text = mem_vprintf(fmt, args);
     va_end(args);
     describe_text(&safe, span_of(text));
     for (struct span rest = buf_span(&safe); rest.len;)

@@ -69,12 +69,10 @@ void table_add(struct table *t, enum color color, struct span text)
 
 void table_addf(struct table *t, enum color color, const char *fmt, ...)
 {
-    AUTO(mem_drop) char *text = NULL;
     va_list args;
 
     va_start(args, fmt);
-    if (vasprintf(&text, fmt, args) < 0)
-        abort();
+    AUTO(mem_drop) char *text = mem_vprintf(fmt, args);
     va_end(args);
     table_add(t, color, span_of(text));
 }

@@ -36,12 +36,10 @@ static void put(struct writer *w, enum patch_role role, struct span line)
 
 PRINTF_LIKE(3, 4) static void putf(struct writer *w, enum patch_role role, const char *fmt, ...)
 {
-    AUTO(mem_drop) char *line = NULL;
     va_list args;
 
     va_start(args, fmt);
-    if (vasprintf(&line, fmt, args) < 0)
-        abort();
+    AUTO(mem_drop) char *line = mem_vprintf(fmt, args);
     va_end(args);
     put(w, role, span_of(line));
 }

@@ -13,14 +13,11 @@
 /* A NULL `topic` makes it a warning. */
 static PRINTF_LIKE(3, 4) void say(struct explanation *e, const char *topic, const char *fmt, ...)
 {
-    char *text;
     va_list args;
 
     va_start(args, fmt);
-    int len = vasprintf(&text, fmt, args);
+    char *text = mem_vprintf(fmt, args);
     va_end(args);
-    if (len < 0)
-        abort();
     if (topic) {
         *ARRAY_PUSH(e->lines, e->line_count) = (struct explanation_line){ topic, text };
         return;
