@@ -147,6 +147,7 @@ static int run_cat(const struct cli_args *args, struct error *err)
         files_note("%s", file.remark);
     if (file.content.redacted)
         files_note("a placeholder stands where the file held a declared secret");
+    files_note_incomplete(run.tape);
     return 0;
 }
 
@@ -166,6 +167,7 @@ static const struct cli_command command = {
                "  sandtape cat last /tmp/payload.sh\n"
                "  sandtape cat last config.ini --at 0 > config.before\n",
     .group = GROUP_FILES,
+    .unverified = true,
     .options = options,
     .min_words = 2,
     .max_words = 2,

@@ -134,6 +134,7 @@ static const struct cli_command command = {
                "  sandtape checkout last /tmp/before --at 0\n"
                "  sandtape checkout last /tmp/then --at 412 --fill\n",
     .group = GROUP_FILES,
+    .unverified = true,
     .options = options,
     .min_words = 2,
     .max_words = 2,

@@ -46,6 +46,7 @@ struct cli_command {
     const char *name;    /* one word, or two as in "policy check" */
     const char *usage;   /* what follows the name */
     const char *summary; /* one line */
+    bool unverified;     /* it reads a tape without checking the seal, and its help says so */
     const char *details; /* paragraphs and examples for --help, or NULL */
     enum cli_group group;
     const struct cli_option *options; /* may be NULL */

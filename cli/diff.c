@@ -302,6 +302,7 @@ static const struct cli_command command = {
                "  sandtape diff last src /tmp/notes.txt\n"
                "  sandtape diff last --binary | git apply\n",
     .group = GROUP_FILES,
+    .unverified = true,
     .options = options,
     .min_words = 1,
     .max_words = -1,

@@ -86,7 +86,7 @@ static const struct cli_command doctor = {
     .summary = "Try what this host supports, and say how to get the rest",
     .details = "Exits 0 if a job can run here, and 1 if not. The answer is for the user who asks:\n"
                "`sudo sandtape doctor` shows what sudo would add.",
-    .group = GROUP_SERVE,
+    .group = GROUP_RECORD,
     .options = options,
     .run = run_doctor,
 };

@@ -178,6 +178,7 @@ static const struct cli_command events_command = {
                "  sandtape events last --kind file.write --path '*.csv'\n"
                "  sandtape events last --follow --json | jq .kind\n",
     .group = GROUP_INSPECT,
+    .unverified = true,
     .options = options,
     .min_words = 1,
     .max_words = 1,

@@ -190,6 +190,7 @@ static const struct cli_command command = {
                "  sandtape history last config.ini\n"
                "  sandtape cat last config.ini --version 1\n",
     .group = GROUP_FILES,
+    .unverified = true,
     .options = options,
     .min_words = 2,
     .max_words = 2,

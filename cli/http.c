@@ -267,6 +267,7 @@ static const struct cli_command command = {
                "  sandtape http last 3\n"
                "  sandtape http last 3 --part response_body > download.tgz\n",
     .group = GROUP_INSPECT,
+    .unverified = true,
     .options = options,
     .min_words = 1,
     .max_words = 2,

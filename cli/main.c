@@ -13,6 +13,10 @@
 extern const struct cli_command *const __start_cli_commands[] __attribute__((weak));
 extern const struct cli_command *const __stop_cli_commands[] __attribute__((weak));
 
+enum {
+    OPTION_COLUMNS = 24
+};
+
 static const char *const group_titles[] = {
     [GROUP_RECORD] = "Record", [GROUP_INSPECT] = "Inspect a run", [GROUP_FILES] = "Files of a run",
     [GROUP_REPLAY] = "Replay", [GROUP_REVIEW] = "Review a store", [GROUP_SERVE] = "Serve",
@@ -30,16 +34,28 @@ static bool in_family(const struct cli_command *command, const char *word)
     return strncmp(command->name, word, len) == 0 && command->name[len] == ' ';
 }
 
+/* Plain commands come before families such as "policy check", and each kind by name. */
+static int compare_commands(const void *left, const void *right)
+{
+    const char *a = (*(const struct cli_command *const *)left)->name;
+    const char *b = (*(const struct cli_command *const *)right)->name;
+
+    return (!strchr(b, ' ') - !strchr(a, ' ')) ?: strcmp(a, b);
+}
+
 /* Lists every command, or those that start with the word `family`. Returns how many. */
 static size_t list_commands(FILE *out, const char *family)
 {
+    AUTO(mem_drop) const struct cli_command **sorted =
+        (void *)mem_dup((const void *)__start_cli_commands, command_count() * sizeof(void *));
     size_t listed = 0;
 
+    qsort((void *)sorted, command_count(), sizeof(void *), compare_commands);
     for (size_t group = 0; group < COUNT_OF(group_titles); group++) {
         size_t before = listed;
 
         for (size_t i = 0; i < command_count(); i++) {
-            const struct cli_command *command = __start_cli_commands[i];
+            const struct cli_command *command = sorted[i];
 
             if (command->group != group || (family && !in_family(command, family)))
                 continue;
@@ -58,6 +74,7 @@ static void print_overview(FILE *out)
           out);
     list_commands(out, NULL);
     fputs("\nRUN is a run's ID, a unique prefix of it, `last`, a citation or a .tape file.\n"
+          "Reading a run does not check its seal: `sandtape verify RUN` does.\n"
           "`sandtape COMMAND --help` says more.\n",
           out);
 }
@@ -73,10 +90,16 @@ static void print_help(const struct cli_command *command)
         if (o->letter)
             buf_printf(&left, "-%c, ", o->letter);
         buf_printf(&left, "--%s %s", o->name, o->value ? o->value : "");
-        printf("  %-24s %s\n", left.data, o->help);
+        if (left.len > OPTION_COLUMNS) {
+            printf("  %s\n", left.data);
+            buf_clear(&left);
+        }
+        printf("  %-*s %s\n", OPTION_COLUMNS, buf_text(&left), o->help);
     }
     if (command->details)
         printf("\n%s%s", command->details, span_ends(span_of(command->details), "\n") ? "" : "\n");
+    if (command->unverified)
+        puts("\nThis takes the tape at its word. `sandtape verify RUN` checks it against its seal.");
 }
 
 static void print_error(const struct error *err)

@@ -131,6 +131,7 @@ static const struct cli_command output_command = {
         "Into a file or a pipe it is exact. On a terminal, control sequences are shown\n"
         "escaped and tokens masked; `sandtape play` shows a terminal session as it looked.\n",
     .group = GROUP_INSPECT,
+    .unverified = true,
     .options = options,
     .min_words = 1,
     .max_words = 1,

@@ -384,4 +384,6 @@ void report_full(FILE *out, const struct summary *s, bool all)
     say_notes(&r);
     say_cost(&r);
     say_record(&r);
+    if (s->sealed)
+        sheet_line(&r.sheet, COLOR_DIM, "not checked here: sandtape verify %.8s", r.start->id);
 }

@@ -47,9 +47,10 @@ static const struct cli_command show_command = {
     .usage = "RUN [--all] [--json]",
     .summary = "Sum up a run: what ran, what changed, what was blocked",
     .details =
-        "It shows what the tape says; `sandtape verify` checks that. In the process tree, a\n"
-        "command in brackets is a fork that ran no program of its own.\n",
+        "The process tree names the last program that each process ran. A command in\n"
+        "brackets is a fork that ran none of its own.\n",
     .group = GROUP_INSPECT,
+    .unverified = true,
     .options = options,
     .min_words = 1,
     .max_words = 1,

@@ -120,6 +120,7 @@ static const struct cli_command command = {
                "  sandtape why last report.csv\n"
                "  sandtape why last report.csv --json | jq -r '.inputs[]'\n",
     .group = GROUP_FILES,
+    .unverified = true,
     .options = options,
     .min_words = 2,
     .max_words = 2,

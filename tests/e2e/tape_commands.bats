@@ -202,3 +202,26 @@ sys.exit(re.search("[\0-\x09\x0b\x0c\x0e-\x1f\x7f-\x9f\u202e]|\r[^\n]", open("sc
     same "$(sqlite3 -readonly "$tape" "SELECT run_id, path, change, size FROM changes")" \
         "$(basename "$tape" .tape)|$WORK/out.csv|created|4"
 }
+
+@test "commands that do not check the seal say so" {
+    tape=$(sample busy)
+    sqlite3 "$tape" 'DELETE FROM denials'
+    contains "$(sandtape show last)" 'not checked here: sandtape verify'
+    run -1 sandtape verify last
+    for command in show events output http diff history cat checkout why; do
+        contains "$(sandtape "$command" --help)" 'takes the tape at its word'
+    done
+    lacks "$(sandtape verify --help)" 'at its word'
+}
+
+@test "cat warns of a tape that may lack the last version" {
+    sample busy abandon
+    run -0 --separate-stderr sandtape cat last report.csv
+    contains "$stderr" 'the run was interrupted'
+}
+
+@test "help lists doctor beside run, and keeps options in one column" {
+    same "$(sandtape --help | sed -n '/^Record:/,/^$/p' | grep -oE '^  (doctor|run|policy check)' | xargs)" \
+        'doctor run policy check'
+    contains "$(sandtape run --help)" $'  --isolation namespace|microvm\n                           how'
+}
