@@ -46,7 +46,8 @@ static int compare_commands(const void *left, const void *right)
 /* Lists every command, or those that start with the word `family`. Returns how many. */
 static size_t list_commands(FILE *out, const char *family)
 {
-    AUTO(mem_drop) const struct cli_command **sorted =
+    AUTO(mem_drop)
+    const struct cli_command **sorted =
         (void *)mem_dup((const void *)__start_cli_commands, command_count() * sizeof(void *));
     size_t listed = 0;
 
@@ -99,7 +100,8 @@ static void print_help(const struct cli_command *command)
     if (command->details)
         printf("\n%s%s", command->details, span_ends(span_of(command->details), "\n") ? "" : "\n");
     if (command->unverified)
-        puts("\nThis takes the tape at its word. `sandtape verify RUN` checks it against its seal.");
+        puts(
+            "\nThis takes the tape at its word. `sandtape verify RUN` checks it against its seal.");
 }
 
 static void print_error(const struct error *err)

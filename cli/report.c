@@ -150,6 +150,7 @@ static void say_changes(struct report *r, const char *remark)
 {
     const struct summary_counts *c = &r->s->counts;
     size_t shown = report_shown(r, r->s->change_count, SHORT_LIST);
+    bool cut = shown < r->s->change_count && shown <= r->s->highlight_count;
     AUTO(buf_free) struct buf totals = { 0 };
 
     if (c->created)
@@ -161,8 +162,32 @@ static void say_changes(struct report *r, const char *remark)
     r->sheet.label = "Changed";
     sheet_line(&r->sheet, COLOR_NONE, "%s%s", totals.data ?: "nothing", totals.len ? remark : "");
     for (size_t i = 0; i < shown; i++)
-        say_change(r, &r->s->changes[i]);
-    report_more(r, c->created + c->modified + c->deleted - shown, "diff", " --stat");
+        say_change(r, cut ? &r->s->highlights[i] : &r->s->changes[i]);
+    report_more(r, c->created + c->modified + c->deleted - shown, "diff", " --stat --all");
+}
+
+static void say_deleted_scripts(struct report *r)
+{
+    const struct strlist *scripts = &r->s->deleted_scripts;
+    size_t shown = report_shown(r, scripts->count, 2);
+
+    r->sheet.label = "Vanished";
+    for (size_t i = 0; i < shown; i++) {
+        AUTO(buf_free) struct buf path = { 0 };
+
+        describe_path(&path, span_of(scripts->items[i]), r->start->workspace);
+        sheet_item(&r->sheet, COLOR_YELLOW, buf_text(&path), "written, run and deleted");
+    }
+    report_more(r, r->s->deleted_script_count - shown, "show", " --all");
+    if (shown)
+        sheet_line(&r->sheet, COLOR_DIM, "to read one: sandtape cat %.8s PATH", r->start->id);
+}
+
+/* The workspace's own files say more about a run than its settings and git's do. */
+static bool is_own_file(const struct report *r, const char *path)
+{
+    return r->start->workspace && path_within(span_of(path), span_of(r->start->workspace), NULL) &&
+           !strstr(path, "/.git/");
 }
 
 static void say_inputs(struct report *r)
@@ -171,9 +196,14 @@ static void say_inputs(struct report *r)
     size_t shown = report_shown(r, s->inputs.count, SHORT_LIST);
     AUTO(buf_free) struct buf text = { 0 };
 
-    for (size_t i = 0; i < shown; i++) {
-        report_add_part(&text, "");
-        describe_path(&text, span_of(s->inputs.items[i]), r->start->workspace);
+    for (size_t own = 2, room = shown; own-- > 0;) {
+        for (size_t i = 0; i < s->inputs.count && room; i++) {
+            if (is_own_file(r, s->inputs.items[i]) != own)
+                continue;
+            report_add_part(&text, "");
+            describe_path(&text, span_of(s->inputs.items[i]), r->start->workspace);
+            room--;
+        }
     }
     if (s->input_count > shown)
         buf_printf(&text, " and %s more", format_count(s->input_count - shown).text);
@@ -353,7 +383,13 @@ void report_brief(FILE *out, const struct summary *s, bool applied)
     say_changes(&r, !changed_workspace(&r) ? ", outside the workspace"
                     : applied              ? ", and applied to the workspace"
                                            : ", in the sandbox only");
-    if (!applied && changed_workspace(&r))
+    if (applied && changed_workspace(&r) && s->changes_outside)
+        sheet_line(&r.sheet, COLOR_DIM, "not applied: %s outside the workspace",
+                   counted(s->changes_outside, "change", "changes").text);
+    if (!applied && changed_workspace(&r) && s->changes_outside)
+        sheet_line(&r.sheet, COLOR_DIM, "to keep those in the workspace: sandtape apply %.8s",
+                   r.start->id);
+    else if (!applied && changed_workspace(&r))
         sheet_line(&r.sheet, COLOR_DIM, "to keep them: sandtape apply %.8s", r.start->id);
     report_network(&r);
     report_denials(&r);
@@ -374,6 +410,7 @@ void report_full(FILE *out, const struct summary *s, bool all)
     say_sandbox(&r);
     say_inputs(&r);
     say_changes(&r, "");
+    say_deleted_scripts(&r);
     report_network(&r);
     report_denials(&r);
     if (!s->counts.denials)

@@ -79,7 +79,16 @@ static void show_trunk(struct drawing *d, size_t *rows)
     }
 }
 
-/* Those that were killed come first, then the last that failed, the trunk, and a few a level. */
+/* A script tries things that fail. That is worth a row when its parent failed too. */
+static bool failure_spread(const struct drawing *d, size_t index)
+{
+    size_t parent = d->parents[index];
+
+    return has_failed(&d->list->items[index]) &&
+           (parent == d->list->count || has_failed(&d->list->items[parent]));
+}
+
+/* First those that were killed, then failures that spread, the trunk, other failures, and a few. */
 static void choose(struct drawing *d)
 {
     const struct summary_process *items = d->list->items;
@@ -92,10 +101,13 @@ static void choose(struct drawing *d)
         if (whole || items[i].signal)
             show_branch(d, i, &rows);
     for (size_t i = count; i-- > 0;)
-        if (has_failed(&items[i]))
+        if (failure_spread(d, i))
             show_branch(d, i, &rows);
     rows += FOLDED_ROWS / 3;
     show_trunk(d, &rows);
+    for (size_t i = count; i-- > 0;)
+        if (has_failed(&items[i]) && d->shown[d->parents[i]])
+            show_branch(d, i, &rows);
     for (unsigned depth = 0; depth < FOLDED_DEPTH; depth++)
         for (size_t i = 0; i < count; i++)
             if (items[i].depth == depth && d->shown[d->parents[i]] &&

@@ -26,7 +26,7 @@ static int run_show(const struct cli_args *args, struct error *err)
         return rc;
     if (cli_has(args, "json"))
         return show_json(&s, err);
-    if ((rc = summary_load_inputs(&s, err)) < 0 ||
+    if ((rc = summary_load_inputs(&s, err)) < 0 || (rc = summary_load_scripts(&s, err)) < 0 ||
         (rc = summary_processes(run.tape, &processes, err)) < 0)
         return rc;
     if (all)
@@ -46,9 +46,8 @@ static const struct cli_command show_command = {
     .name = "show",
     .usage = "RUN [--all] [--json]",
     .summary = "Sum up a run: what ran, what changed, what was blocked",
-    .details =
-        "The process tree names the last program that each process ran. A command in\n"
-        "brackets is a fork that ran none of its own.\n",
+    .details = "The process tree names the last program that each process ran. A command in\n"
+               "brackets is a fork that ran none of its own.\n",
     .group = GROUP_INSPECT,
     .unverified = true,
     .options = options,

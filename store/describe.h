@@ -18,6 +18,8 @@ void describe_event(struct buf *out, const struct event *e, const char *workspac
 /* Appends host:port, address:port or [address]:port, unescaped; a port of 0 is left out. */
 void describe_peer(struct buf *out, struct span host, struct span address, int64_t port);
 
+/* For `python3.11 -u dir/job.py`, "job.py". Empty unless the program is a known interpreter. */
+struct span argv_script(struct span argv);
 /* Whether a path is among what every program reads: libraries, headers, locales, /proc. */
 bool path_is_routine(struct span path, const char *workspace);
 /* A read of such a path, a search that found nothing there, or the recorder's bookkeeping. */

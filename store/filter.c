@@ -11,11 +11,13 @@ static const char *const routine_folders[] = {
 
 /* Beginnings of paths. */
 static const char *const routine_settings[] = {
-    "/etc/ld.so",       "/etc/locale",   "/etc/localtime", "/etc/timezone",  "/etc/nsswitch.conf",
-    "/etc/passwd",      "/etc/group",    "/etc/host",      "/etc/gai.conf",  "/etc/resolv.conf",
-    "/etc/ssl/",        "/etc/python",   "/etc/terminfo",  "/etc/inputrc",   "/etc/alternatives/",
-    "/etc/bash.bashrc", "/etc/profile",  "/etc/fonts/",    "/etc/gitconfig", "/etc/gitattributes",
-    "/etc/os-release",  "/etc/services", "/etc/perl/",     "/var/run/nscd",  "/run/nscd",
+    "/etc/ld.so",         "/etc/locale",      "/etc/localtime",     "/etc/timezone",
+    "/etc/nsswitch.conf", "/etc/passwd",      "/etc/group",         "/etc/host",
+    "/etc/gai.conf",      "/etc/resolv.conf", "/etc/ssl/",          "/etc/python",
+    "/etc/terminfo",      "/etc/inputrc",     "/etc/alternatives/", "/etc/bash.bashrc",
+    "/etc/profile",       "/etc/fonts/",      "/etc/gitconfig",     "/etc/gitattributes",
+    "/etc/os-release",    "/etc/services",    "/etc/perl/",         "/var/run/nscd",
+    "/run/nscd",          "/etc/gnutls/",     "/etc/mime.types",    "/etc/debian_version",
 };
 
 /* Parts of paths that hold libraries wherever they lie. */
@@ -23,6 +25,29 @@ static const char *const routine_parts[] = {
     "/site-packages/",   "/node_modules/", "/__pycache__/", "/lib/python", "/.rustup/",
     "/.cargo/registry/", "/go/pkg/",       "/.pyenv/",      "/.nvm/",      ".so.",
 };
+
+static const char *const interpreters[] = {
+    "sh",   "bash", "dash", "zsh",  "ksh", "python", "pypy",
+    "node", "deno", "perl", "ruby", "php", "lua",
+};
+
+struct span argv_script(struct span argv)
+{
+    struct span word;
+    bool known = false;
+
+    if (!span_split(&argv, '\0', &word))
+        return (struct span){ 0 };
+    word = path_name(word);
+    while (word.len && strchr("0123456789.", word.data[word.len - 1]))
+        word.len--;
+    for (size_t i = 0; i < COUNT_OF(interpreters); i++)
+        known |= span_is(word, interpreters[i]);
+    while (known && span_split(&argv, '\0', &word))
+        if (!span_starts(word, "-"))
+            return path_name(word);
+    return (struct span){ 0 };
+}
 
 bool path_is_routine(struct span path, const char *workspace)
 {
@@ -42,13 +67,25 @@ bool path_is_routine(struct span path, const char *workspace)
     return span_ends(path, ".so");
 }
 
+/* A compiler tries each include folder for a header, and git each of its optional files. */
+static bool is_routine_miss(const struct event *e, struct span path)
+{
+    return e->result == ENOENT &&
+           (span_ends(path, ".h") || span_ends(path, ".gch") ||
+            span_ends(path, "/.gitattributes") || span_ends(path, "/.gitignore") ||
+            (path.len && memmem(path.data, path.len, "/.git/", 6)));
+}
+
 bool event_is_routine(const struct event *e, const char *workspace)
 {
     struct span path = event_bytes(e, FIELD_PATH);
 
     switch (e->kind) {
     case EV_FILE_READ:
-        return !event_is_denial(e) && path_is_routine(path, workspace);
+        return !event_is_denial(e) &&
+               (path_is_routine(path, workspace) || is_routine_miss(e, path));
+    case EV_FILE_WRITE: /* bash looks for a terminal whenever it starts */
+        return e->result == ENXIO && span_is(path, "/dev/tty");
     case EV_PROCESS_EXEC:
         return e->result == ENOENT && path_is_routine(path, workspace);
     case EV_NET_CONNECT:

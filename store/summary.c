@@ -7,6 +7,7 @@
 
 #define LIMITED " LIMIT 1000"
 _Static_assert(SUMMARY_MAX_ITEMS == 1000, "LIMITED agrees");
+_Static_assert(SUMMARY_HIGHLIGHTS == 6, "their query agrees");
 
 typedef void row_fn(struct summary *s, sqlite3_stmt *row);
 
@@ -41,15 +42,30 @@ static void take_peak(struct summary *s, sqlite3_stmt *row)
                                       count_at(row, 3), count_at(row, 4), count_at(row, 5) };
 }
 
-static void take_change(struct summary *s, sqlite3_stmt *row)
+static struct summary_change change_from(sqlite3_stmt *row)
 {
-    *ARRAY_PUSH(s->changes, s->change_count) = (struct summary_change){
+    return (struct summary_change){
         .path = text_at(row, 0),
         .change = text_at(row, 1),
         .type = text_at(row, 2),
         .size = sqlite3_column_int64(row, 3),
         .sha256 = db_column_dup(row, 4),
     };
+}
+
+static void take_change(struct summary *s, sqlite3_stmt *row)
+{
+    *ARRAY_PUSH(s->changes, s->change_count) = change_from(row);
+}
+
+static void take_highlight(struct summary *s, sqlite3_stmt *row)
+{
+    *ARRAY_PUSH(s->highlights, s->highlight_count) = change_from(row);
+}
+
+static void take_outside(struct summary *s, sqlite3_stmt *row)
+{
+    s->changes_outside = count_at(row, 0);
 }
 
 static void take_denial(struct summary *s, sqlite3_stmt *row)
@@ -140,6 +156,7 @@ struct query {
     "SELECT processes, created, modified, deleted, connections, denials, gaps, packages, " \
     "stdout_bytes, stderr_bytes FROM run LIMIT 1"
 #define CHANGES "SELECT path, change, type, coalesce(size, -1), sha256 FROM changes WHERE "
+#define OUTSIDE "(path < ?1 || '/' OR path >= ?1 || '0')"
 #define NOTICES(kind) \
     "SELECT seq, process, n.pid, name, value, detail, command FROM notices n LEFT JOIN processes " \
     "USING (process) WHERE kind = '" kind "' ORDER BY seq" LIMITED
@@ -154,6 +171,10 @@ static const struct query queries[] = {
       " UNION ALL SELECT * FROM (" CHANGES "path < ?1 || '/' ORDER BY path" LIMITED ")"
       " UNION ALL SELECT * FROM (" CHANGES "path >= ?1 || '0' ORDER BY path" LIMITED ")" LIMITED,
       take_change },
+    { CHANGES "1 ORDER BY instr(path, '/.git/') > 0, " OUTSIDE ","
+              " length(path) - length(replace(path, '/', '')), path LIMIT 6",
+      take_highlight },
+    { "SELECT count(*) FROM changes WHERE " OUTSIDE, take_outside },
     { "SELECT min(seq), count(*), process, kind, target, detail, result FROM denials GROUP BY "
       "kind, target ORDER BY 1" LIMITED,
       take_denial },
@@ -227,14 +248,19 @@ static void free_notices(struct summary_notice *notices, size_t count)
     free(notices);
 }
 
+static void free_changes(struct summary_change *changes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(changes[i].path);
+        free(changes[i].change);
+        free(changes[i].type);
+        free(changes[i].sha256);
+    }
+    free(changes);
+}
+
 void summary_free(struct summary *s)
 {
-    for (size_t i = 0; i < s->change_count; i++) {
-        free(s->changes[i].path);
-        free(s->changes[i].change);
-        free(s->changes[i].type);
-        free(s->changes[i].sha256);
-    }
     for (size_t i = 0; i < s->denial_count; i++) {
         free(s->denials[i].kind);
         free(s->denials[i].target);
@@ -255,7 +281,8 @@ void summary_free(struct summary *s)
         free(s->packages[i].name);
         free(s->packages[i].version);
     }
-    free(s->changes);
+    free_changes(s->changes, s->change_count);
+    free_changes(s->highlights, s->highlight_count);
     free(s->denials);
     free(s->connections);
     free(s->packages);
@@ -263,5 +290,6 @@ void summary_free(struct summary *s)
     free_notices(s->limits, s->limit_count);
     free_notices(s->crashes, s->crash_count);
     strlist_free(&s->inputs);
+    strlist_free(&s->deleted_scripts);
     *s = (struct summary){ 0 };
 }

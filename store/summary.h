@@ -9,7 +9,8 @@
 #include "store/tape.h"
 
 enum {
-    SUMMARY_MAX_ITEMS = 1000,      /* in each list; the counts are always whole */
+    SUMMARY_MAX_ITEMS = 1000, /* in each list; the counts are always whole */
+    SUMMARY_HIGHLIGHTS = 6,
     RESULT_MAX_OUTPUT = 64 * 1024, /* of each stream in the result object */
 };
 
@@ -81,6 +82,10 @@ struct summary {
     struct summary_usage peak;
     struct summary_change *changes; /* those in the workspace first, then by path */
     size_t change_count;
+    /* For a short list: the workspace's changes from the top down, then others, then .git. */
+    struct summary_change *highlights;
+    size_t highlight_count;
+    uint64_t changes_outside; /* of the workspace */
     struct summary_denial *denials;
     size_t denial_count;
     struct summary_connection *connections;
@@ -93,11 +98,16 @@ struct summary {
     struct strlist inputs; /* files read as they were before the run, routine ones apart */
     uint64_t input_count;
     uint64_t routine_reads; /* files */
+    /* Filled by summary_load_scripts: what the run wrote, ran and deleted, or ran from memory. */
+    struct strlist deleted_scripts;
+    uint64_t deleted_script_count;
 };
 
 int summary_load(struct tape *t, struct summary *out, struct error *err);
 /* Apart from the rest, since it reads a row for every path. */
 int summary_load_inputs(struct summary *s, struct error *err);
+/* Apart as well, since it may read every event. Once for a summary. */
+int summary_load_scripts(struct summary *s, struct error *err);
 void summary_free(struct summary *s); /* accepts a zeroed one; also serves AUTO */
 /* The counts alone, from one row: for lists of runs. An unsealed tape counts no changes here. */
 int summary_counts(struct tape *t, struct summary_counts *out, struct error *err);

@@ -292,13 +292,18 @@ static void add_package(json_t *item, const struct summary_package *package)
             add(add_item(list_), &(items)[i_]); \
     } while (0)
 
-static void add_inputs(json_t *object, const struct summary *s)
+static void add_paths(json_t *object, const char *key, const struct strlist *list)
 {
     AUTO(buf_free) struct buf paths = { 0 };
 
-    for (size_t i = 0; i < s->inputs.count; i++)
-        buf_add(&paths, s->inputs.items[i], strlen(s->inputs.items[i]) + 1);
-    json_set_masked_list(object, "inputs", buf_span(&paths));
+    for (size_t i = 0; i < list->count; i++)
+        buf_add(&paths, list->items[i], strlen(list->items[i]) + 1);
+    json_set_masked_list(object, key, buf_span(&paths));
+}
+
+static void add_inputs(json_t *object, const struct summary *s)
+{
+    add_paths(object, "inputs", &s->inputs);
     set_flag(object, "inputs_truncated", s->inputs.count < s->input_count);
     json_set_int(object, "routine_reads", (int64_t)s->routine_reads);
 }
@@ -311,11 +316,12 @@ int summary_details(const struct summary *s, json_t **out, struct error *err)
     int rc = summary_processes(s->tape, &processes, err);
 
     if (rc < 0 || (rc = summary_load_inputs(&reads, err)) < 0 ||
-        (rc = summary_result(s, &object, err)) < 0)
+        (rc = summary_load_scripts(&reads, err)) < 0 || (rc = summary_result(s, &object, err)) < 0)
         return rc;
     add_start(object, s->tape);
     json_set_int(object, "events", (int64_t)s->counts.events);
     add_inputs(object, &reads);
+    add_paths(object, "deleted_scripts", &reads.deleted_scripts);
     ADD_LIST(object, "processes", processes.items, processes.count, add_process);
     ADD_LIST(object, "denials", s->denials, s->denial_count, add_denial);
     ADD_LIST(object, "connections", s->connections, s->connection_count, add_connection);

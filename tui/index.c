@@ -14,11 +14,6 @@ enum {
     PROCESS_NUMBER_SLACK = 1 << 16,
 };
 
-static const char *const interpreters[] = {
-    "sh",   "bash", "dash", "zsh",  "ksh", "python", "pypy",
-    "node", "deno", "perl", "ruby", "php", "lua",
-};
-
 static const enum event_field counter_fields[COUNTER_COUNT] = {
     FIELD_CPU_US,      FIELD_ANON_BYTES, FIELD_CACHE_BYTES, FIELD_READ_BYTES,
     FIELD_WRITE_BYTES, FIELD_DISK_BYTES, FIELD_PROCESSES,
@@ -29,26 +24,6 @@ static uint32_t name_hash(struct span path)
     struct span name = path_name(path);
 
     return (uint32_t)XXH3_64bits(name.data, name.len) | 1;
-}
-
-/* For `python3.11 -u dir/job.py`, the hash of "job.py". */
-static uint32_t script_of(struct span argv)
-{
-    struct span word;
-    bool known = false;
-
-    if (!span_split(&argv, '\0', &word))
-        return 0;
-    word = path_name(word);
-    while (word.len && strchr("0123456789.", word.data[word.len - 1]))
-        word.len--;
-    for (size_t i = 0; i < COUNT_OF(interpreters); i++)
-        known |= span_is(word, interpreters[i]);
-    while (known && span_split(&argv, '\0', &word)) {
-        if (!span_starts(word, "-"))
-            return name_hash(word);
-    }
-    return 0;
 }
 
 static bool is_known(const struct index *x, int64_t process)
@@ -96,8 +71,10 @@ static void follow_process(struct index *x, const struct event *e, struct moment
     bool exited = e->kind == EV_PROCESS_EXIT;
 
     if (e->kind == EV_PROCESS_EXEC && !e->result) {
+        struct span script = argv_script(event_bytes(e, FIELD_ARGV));
+
         p->exec_seq = (uint32_t)e->seq;
-        p->script = script_of(event_bytes(e, FIELD_ARGV));
+        p->script = script.len ? name_hash(script) : 0;
     }
     if (exited)
         p->exit_seq = (uint32_t)e->seq;
@@ -114,10 +91,11 @@ static void follow_file(struct index *x, const struct event *e, struct moment *m
 {
     bool exec = e->kind == EV_PROCESS_EXEC, uses = exec || e->kind == EV_FILE_READ;
     struct span path = event_bytes(e, FIELD_PATH);
+    bool routine = uses && path_is_routine(path, x->workspace);
 
-    if (uses && event_int(e, FIELD_ORIGINAL) && path_is_routine(path, x->workspace))
+    if (routine && event_int(e, FIELD_ORIGINAL))
         return;
-    moment->file = file_index_add(&x->files, e);
+    moment->file = file_index_add(&x->files, e, routine);
     if (!moment->file || e->kind == EV_FILE_ORIGINAL)
         return;
     struct file *file = &x->files.files[moment->file];
@@ -153,7 +131,8 @@ static void sort_by_kind(struct index *x, const struct event *e, struct moment *
             (struct net_part){ seq, (uint32_t)event_int(e, FIELD_CONNECTION),
                                (uint32_t)event_int(e, FIELD_EXCHANGE) };
     } else if (e->kind >= EV_NET_DNS && e->kind <= EV_SECRET_USE) {
-        seqs_add(&x->network, seq);
+        if (!(moment->flags & IS_ROUTINE))
+            seqs_add(&x->network, seq);
     } else if (e->kind == EV_USAGE) {
         add_sample(x, e, moment->time_ns);
     } else if (e->kind == EV_LIMIT_HIT) {

@@ -156,7 +156,7 @@ static uint32_t add_second_name(struct file_index *x, uint32_t file, const struc
 }
 
 /* The first sight of a file that was there already. */
-static void add_found(struct file_index *x, uint32_t file, const struct event *e)
+static void add_found(struct file_index *x, uint32_t file, const struct event *e, bool routine)
 {
     struct file_state state = state_of(x, file);
 
@@ -167,7 +167,7 @@ static void add_found(struct file_index *x, uint32_t file, const struct event *e
     state.present = true;
     state.content_seq = event_has(e, FIELD_SHA256) ? (uint32_t)e->seq : 0;
     set_state(x, file, (uint32_t)e->seq, state);
-    if (e->kind != EV_FILE_ORIGINAL)
+    if (e->kind != EV_FILE_ORIGINAL && !routine)
         seqs_add(&x->read, file);
 }
 
@@ -188,7 +188,7 @@ static void add_change(struct file_index *x, uint32_t file, const struct event *
     set_state(x, file, (uint32_t)e->seq, state);
 }
 
-uint32_t file_index_add(struct file_index *x, const struct event *e)
+uint32_t file_index_add(struct file_index *x, const struct event *e, bool routine)
 {
     struct span path = event_bytes(e, FIELD_PATH);
 
@@ -205,7 +205,7 @@ uint32_t file_index_add(struct file_index *x, const struct event *e)
     if (e->kind == EV_FILE_RENAME || e->kind == EV_FILE_LINK)
         return add_second_name(x, file, e);
     if (e->kind == EV_FILE_READ || e->kind == EV_FILE_ORIGINAL || e->kind == EV_PROCESS_EXEC)
-        add_found(x, file, e);
+        add_found(x, file, e, routine);
     else
         add_change(x, file, e);
     return file;

@@ -43,8 +43,8 @@ struct file_index {
     struct seqs changed, read; /* files, in order of their first change, and of their first read */
 };
 
-/* Takes in the next event that is not routine. Gives the file that it is about, or 0. */
-uint32_t file_index_add(struct file_index *x, const struct event *e);
+/* Gives the file that the next event is about, or 0. A `routine` one is not listed as read. */
+uint32_t file_index_add(struct file_index *x, const struct event *e, bool routine);
 void file_index_free(struct file_index *x);
 
 /* NULL when no event up to `seq` has touched it. */

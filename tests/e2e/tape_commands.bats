@@ -225,3 +225,41 @@ sys.exit(re.search("[\0-\x09\x0b\x0c\x0e-\x1f\x7f-\x9f\u202e]|\r[^\n]", open("sc
         'doctor run policy check'
     contains "$(sandtape run --help)" $'  --isolation namespace|microvm\n                           how'
 }
+
+@test "show names what was written, run and deleted, and nothing else" {
+    echo true >old.sh
+    record -- sh -c 'echo true >/tmp/read.sh; sh /tmp/read.sh
+        printf "#!/bin/sh\n" >part; chmod +x part; mv part run.sh; ./run.sh
+        echo true >kept.sh; sh kept.sh; echo true >data.sh; cat data.sh
+        sh old.sh; echo false >old.sh
+        rm /tmp/read.sh run.sh data.sh old.sh'
+    same "$(sandtape show last --json | jq -r '.deleted_scripts[]')" "/tmp/read.sh"$'\n'"$WORK/run.sh"
+    contains "$(sandtape show last)" 'Vanished  /tmp/read.sh  written, run and deleted'
+}
+
+@test "a cut list of changes or inputs starts with the workspace's own files" {
+    mkdir .git src
+    touch .git/{a,b,c,d,e,f,g} src/main.c
+    run -0 sandtape run --sensor "$TEST_SENSOR" --apply -- sh -c 'cat .git/* src/main.c; rm .git/*
+        mkdir -p .venv/lib; cd .venv/lib; seq 1100 | xargs touch; cd ../..; touch report.csv /tmp/x'
+    contains "$output" '+ report.csv'
+    lacks "$output" .git/
+    contains "$output" 'not applied: 1 change outside the workspace'
+    contains "$(sandtape show last)" 'Read      src/main.c, .git/a'
+}
+
+@test "searches for headers and for a terminal are folded, and other misses are not" {
+    record -- bash -c 'cat stdio.h .git/shallow notes.txt; true'
+    run -0 sandtape events last
+    contains "$output" 'notes.txt  ENOENT'
+    for noise in 'stdio.h  ENOENT' 'shallow  ENOENT' /dev/tty; do
+        lacks "$output" "$noise"
+        contains "$(sandtape events last --all)" "$noise"
+    done
+}
+
+@test "a folded tree follows the work rather than a failure that a script ignored" {
+    record -- sh -c 'for i in 1 2 3 4 5 6; do sh -c "sh -c \"/bin/false; :\"; :"; done
+        sh -c "sh -c \"for i in 1 2 3 4; do /bin/echo work; done; :\"; :"; :'
+    contains "$(sandtape show last)" '/bin/echo work'
+}

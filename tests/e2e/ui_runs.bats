@@ -68,3 +68,15 @@ open_last() {
     launch play last --speed 100
     shows '^ {19}name\? ada$' '^hello ada$' '^ exit 0'
 }
+
+@test "the files and network tabs leave out what every program does" {
+    echo x >data
+    record -- sh -c 'cat data; cat data
+        python3 -c "import socket; socket.socket(socket.AF_UNIX).connect_ex(\"/run/nscd/socket\")"'
+    open_last
+    press 4
+    shows 'unchanged +data'
+    screen_lacks /usr/bin/cat
+    press 5
+    shows 'no use of the network'
+}
