@@ -252,7 +252,9 @@ void decode_change(struct decoder *d, struct record *r, struct process *p)
         !S_ISDIR(r->head.file.mode))
         return;
     if (!e.result && span_starts(buf_span(&d->path), "/proc/")) {
-        decode_gap(d, "a change went through a link of /proc", buf_span(&d->path));
+        if (strstr(d->path.data, "/fd/") || strstr(d->path.data, "/cwd") ||
+            strstr(d->path.data, "/exe"))
+            decode_gap(d, "a change went through a link of /proc", buf_span(&d->path));
         named = false;
     }
     event_set_flag(&e, FIELD_UNLINKED, !named);

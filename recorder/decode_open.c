@@ -174,6 +174,9 @@ void decode_open(struct decoder *d, struct record *r, struct process *p)
         return decode_failed_open(d, r, flags);
     if (!mode)
         return decode_gap(d, "another thread closed a file before it could be named", path);
+    /* A namespace's handle passes for a regular file, but is in no folder and holds nothing. */
+    if (S_ISREG(mode) && span_ends(path, "/"))
+        return;
     if (S_ISREG(mode) && !jobfs_is_virtual(&d->jobfs, path)) {
         decode_regular(d, r, p, flags);
     } else if (!S_ISFIFO(mode) && (flags & O_ACCMODE) != O_WRONLY) {

@@ -123,6 +123,15 @@ static void decode_call(struct decoder *d, struct record *r, struct process *p)
     enum call_op op = record_call(r->head.nr)->op;
     bool ok = r->head.result >= 0;
 
+    /* Part of a path would name another file. The closing check finds what such a call changed. */
+    if (ok && (r->head.flags & WIRE_CUT) && op <= OP_FALLOCATE) {
+        r->text[TEXT_BASE] = span_of("(path too long)");
+        r->text[TEXT_NAME2] = (struct span){ 0 };
+        r->head.flags |= WIRE_UNLINKED;
+        if (op == OP_OPEN)
+            decode_open(d, r, p);
+        return;
+    }
     if (op <= OP_EXEC)
         inputs_probe(d, r, TEXT_BASE);
     if (op == OP_OPEN || op == OP_RENAME || op == OP_LINK)
@@ -155,7 +164,7 @@ static void decode_for_process(struct decoder *d, struct record *r, struct proce
     /* A call that failed on a bad pointer had no value to lose. */
     if ((r->head.flags & WIRE_CUT) && r->head.result >= 0 && r->head.type != WIRE_MODULE &&
         r->head.type != WIRE_INPUT)
-        decode_gap(d, "a path or address could not be read whole", r->text[TEXT_BASE]);
+        decode_gap(d, "a path or address could not be read whole", (struct span){ 0 });
     switch (r->head.type) {
     case WIRE_CALL:
         return decode_call(d, r, p);

@@ -153,6 +153,22 @@ fd = os.open("real/a", os.O_RDONLY); os.rename("real/a", "moved"); os.mkdir("g",
     no_gaps
 }
 
+@test "a path past the limit is a gap, and the file is still found at the end" {
+    record -- python3 -c '
+import os
+for _ in range(50): os.mkdir("d" * 200); os.chdir("d" * 200)
+open("deep", "w").write("found")'
+    contains "$(events .reason --kind record.gap)" "could not be read whole"
+    same "$(sandtape show last --json | jq -r '.changes[] | select(.path | endswith("/deep"))
+        | [(.path | length > 10000), .size] | tostring')" "[true,5]"
+}
+
+@test "the kernel's own files are no gap" {
+    record -- sh -c ': </proc/self/ns/uts; touch /proc/self/fd; cat /proc/self/status /dev/null' >/dev/null
+    same "$(events .result --kind file.read --path '/proc/*/status')" ok
+    no_gaps
+}
+
 @test "a name with a newline and invalid UTF-8 keeps its exact bytes" {
     local name=$'two\nlines \xff\xfe'
     record -- touch "$name"
