@@ -24,8 +24,12 @@ __attribute__((constructor)) static void choose_seed(void)
     process_seed = seed();
 }
 
-#define HASH_FUNCTION(key, len, out) \
-    ((out) = (unsigned)XXH3_64bits_withSeed(key, len, process_seed))
+size_t map_hash(struct span key)
+{
+    return XXH3_64bits_withSeed(key.data, key.len, process_seed);
+}
+
+#define HASH_FUNCTION(key, len, out) ((out) = (unsigned)map_hash(span_from(key, len)))
 #include <uthash.h>
 
 struct map_entry {

@@ -18,6 +18,9 @@ void *map_remove(struct map *m, struct span key); /* gives the old value */
 size_t map_count(const struct map *m);
 void map_clear(struct map *m, void (*release)(void *value)); /* `release` may be NULL */
 
+/* The keyed hash, for a table that cannot afford a map's 90 bytes or so for each entry. */
+size_t map_hash(struct span key);
+
 /* Start from a zeroed iterator. The entry just returned may be removed. */
 struct map_iter {
     struct span key; /* followed by a NUL */

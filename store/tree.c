@@ -10,7 +10,7 @@
 
 static struct inode *inode_new(struct tree *t, uint32_t mode)
 {
-    struct inode *inode = mem_alloc(sizeof(*inode));
+    struct inode *inode = pool_take(&t->pool, sizeof(*inode));
 
     *ARRAY_PUSH(t->inodes, t->inode_count) = inode;
     inode->node.id = t->inode_count;
@@ -18,82 +18,30 @@ static struct inode *inode_new(struct tree *t, uint32_t mode)
     return inode;
 }
 
-static void bind_name(struct entry *entry, struct inode *inode)
+static void inode_free(struct tree *t, struct inode *inode)
 {
-    entry->inode = inode;
-    entry->previous_name = NULL;
-    entry->next_name = inode->names;
-    if (inode->names)
-        inode->names->previous_name = entry;
-    inode->names = entry;
-    inode->node.links++;
-}
-
-/* Takes the inode from its entry, without freeing it. */
-static struct inode *unbind_name(struct entry *entry)
-{
-    struct inode *inode = TAKE(entry->inode);
-
-    if (!inode)
-        return NULL;
-    if (entry->previous_name)
-        entry->previous_name->next_name = entry->next_name;
-    else
-        inode->names = entry->next_name;
-    if (entry->next_name)
-        entry->next_name->previous_name = entry->previous_name;
-    inode->node.links--;
-    return inode;
-}
-
-static void inode_free(void *inode)
-{
-    free(((struct inode *)inode)->node.target);
-    free(inode);
+    t->inodes[inode->node.id - 1] = NULL;
+    free(inode->node.target);
+    pool_give(&t->pool, inode, sizeof(*inode));
 }
 
 static void drop_name(struct tree *t, struct entry *entry)
 {
-    struct inode *inode = unbind_name(entry);
+    struct inode *inode = entry_unbind(entry);
 
-    if (inode && inode->node.links == 0 && !inode->linked) {
-        t->inodes[inode->node.id - 1] = NULL;
-        inode_free(inode);
-    }
+    if (inode && inode->node.links == 0 && !inode->node.linked)
+        inode_free(t, inode);
 }
 
 /* Leaves `top` in place, with no inode and nothing below it. */
 static void clear_entry(struct tree *t, struct entry *top)
 {
-    for (struct entry *at = top;;) {
-        struct map_iter it = { 0 };
-
-        if (map_next(&at->children, &it)) {
-            at = map_remove(&at->children, it.key);
-            continue;
-        }
+    drop_name(t, top);
+    for (struct entry *at = entry_take_children(top, NULL), *next; at; at = next) {
+        next = entry_take_children(at, at->sibling);
         drop_name(t, at);
-        if (at == top)
-            return;
-        struct entry *parent = at->parent;
-
-        free(at);
-        at = parent;
+        entry_free(t, at);
     }
-}
-
-static struct entry *child_of(struct entry *parent, struct span name)
-{
-    struct entry *child = map_get(&parent->children, name);
-
-    if (!child) {
-        child = mem_alloc(sizeof(*child) + name.len);
-        child->parent = parent;
-        child->name_len = name.len;
-        memcpy(child->name, name.data, name.len);
-        map_put(&parent->children, name, child);
-    }
-    return child;
 }
 
 static struct inode *implied_folder(struct tree *t, bool original)
@@ -102,7 +50,7 @@ static struct inode *implied_folder(struct tree *t, bool original)
 
     inode->node.implied = true;
     inode->node.original = original;
-    inode->listed = !original;
+    inode->node.listed = !original;
     return inode;
 }
 
@@ -110,10 +58,10 @@ struct tree *tree_new(void)
 {
     struct tree *t = mem_alloc(sizeof(*t));
 
-    t->now = mem_alloc(sizeof(*t->now));
-    t->before = mem_alloc(sizeof(*t->before));
-    bind_name(t->now, implied_folder(t, true));
-    bind_name(t->before, implied_folder(t, true));
+    t->now = entry_new(t, span_of(""));
+    t->before = entry_new(t, span_of(""));
+    entry_bind(t, t->now, implied_folder(t, true));
+    entry_bind(t, t->before, implied_folder(t, true));
     return t;
 }
 
@@ -123,9 +71,12 @@ void tree_free(struct tree *t)
         return;
     clear_entry(t, t->now);
     clear_entry(t, t->before);
-    map_clear(&t->linked, inode_free);
-    free(t->now);
-    free(t->before);
+    for (struct map_iter it = { 0 }; map_next(&t->linked, &it);)
+        inode_free(t, it.value);
+    map_clear(&t->linked, NULL);
+    entry_free(t, t->now);
+    entry_free(t, t->before);
+    pool_free(&t->pool);
     free(t->inodes);
     free(t);
 }
@@ -144,18 +95,6 @@ static bool is_sensible(struct span path)
     return true;
 }
 
-struct entry *tree_entry_at(struct entry *root, struct span path)
-{
-    struct span name;
-
-    if (!span_starts(path, "/"))
-        return NULL;
-    while (root && span_split(&path, '/', &name))
-        if (name.len)
-            root = map_get(&root->children, name);
-    return root;
-}
-
 static bool is_folder(const struct entry *entry)
 {
     return entry->inode && S_ISDIR(entry->inode->node.mode);
@@ -170,20 +109,20 @@ static struct entry *reach(struct tree *t, struct span path)
     while (span_split(&path, '/', &name)) {
         if (name.len == 0)
             continue;
-        bool unheard_of = !at->inode->listed && !map_get(&at->children, name);
+        bool unheard_of = !at->inode->node.listed && !entry_child(at, name);
 
-        if (at->inode->listed)
+        if (at->inode->node.listed)
             was = NULL;
-        at = child_of(at, name);
+        at = entry_make_child(t, at, name);
         if (path.len == 0)
             break;
         if (was)
-            was = unheard_of ? child_of(was, name) : map_get(&was->children, name);
+            was = unheard_of ? entry_make_child(t, was, name) : entry_child(was, name);
         if (unheard_of && was && !was->inode)
-            bind_name(was, implied_folder(t, true));
+            entry_bind(t, was, implied_folder(t, true));
         if (!is_folder(at)) {
             clear_entry(t, at);
-            bind_name(at, implied_folder(t, unheard_of && was));
+            entry_bind(t, at, implied_folder(t, unheard_of && was));
         }
     }
     return at;
@@ -194,8 +133,8 @@ static struct inode *replace(struct tree *t, struct span path, uint32_t mode)
     struct entry *entry = reach(t, path);
 
     clear_entry(t, entry);
-    bind_name(entry, inode_new(t, mode));
-    entry->inode->listed = true;
+    entry_bind(t, entry, inode_new(t, mode));
+    entry->inode->node.listed = true;
     return entry->inode;
 }
 
@@ -203,9 +142,9 @@ static struct inode *replace(struct tree *t, struct span path, uint32_t mode)
 static void remove_entry(struct tree *t, struct entry *entry, struct span path)
 {
     clear_entry(t, entry);
-    if (entry->parent->inode->listed || !tree_entry_at(t->before, path)) {
-        map_remove(&entry->parent->children, span_from(entry->name, entry->name_len));
-        free(entry);
+    if (entry->parent->inode->node.listed || !tree_entry_at(t->before, path)) {
+        entry_leave_parent(entry);
+        entry_free(t, entry);
     }
 }
 
@@ -230,7 +169,7 @@ static void describe_original(struct tree *t, struct entry *entry, const struct 
     if (entry->inode && !S_ISDIR(mode))
         clear_entry(t, entry);
     if (!entry->inode)
-        bind_name(entry, inode_new(t, mode));
+        entry_bind(t, entry, inode_new(t, mode));
     struct tree_node *node = &entry->inode->node;
 
     node->mode = mode;
@@ -254,15 +193,15 @@ static void apply_original(struct tree *t, const struct event *e, struct span pa
     struct inode *shared = has_links ? map_get(&t->linked, MAP_KEY(number)) : NULL;
 
     if (shared)
-        bind_name(now, shared);
+        entry_bind(t, now, shared);
     else
         describe_original(t, now, e);
     if (has_links && now->inode) {
-        now->inode->linked = true;
+        now->inode->node.linked = true;
         map_put(&t->linked, MAP_KEY(number), now->inode);
     }
     if (folder)
-        describe_original(t, child_of(folder, path_name(path)), e);
+        describe_original(t, entry_make_child(t, folder, path_name(path)), e);
 }
 
 static void make_empty_file(struct tree_node *node)
@@ -307,7 +246,7 @@ static struct entry *source_at(struct tree *t, struct span path)
     struct entry *entry = reach(t, path);
 
     if (!entry->inode)
-        bind_name(entry, inode_new(t, S_IFREG | 0644));
+        entry_bind(t, entry, inode_new(t, S_IFREG | 0644));
     return entry;
 }
 
@@ -321,22 +260,19 @@ static void mark_listed(struct entry *top)
     while (depth) {
         struct entry *at = stack[--depth];
 
-        if (!is_folder(at) || at->inode->listed)
+        if (!is_folder(at) || at->inode->node.listed)
             continue;
-        at->inode->listed = true;
-        for (struct map_iter it = { 0 }; map_next(&at->children, &it);)
-            *ARRAY_PUSH(stack, depth) = it.value;
+        at->inode->node.listed = true;
+        for (struct entry *child = NULL; (child = entry_next_child(at, child));)
+            *ARRAY_PUSH(stack, depth) = child;
     }
     free(stack);
 }
 
-static void adopt(struct entry *entry, struct inode *inode, struct map children)
+static void adopt(struct tree *t, struct entry *entry, struct inode *inode)
 {
     if (inode)
-        bind_name(entry, inode);
-    entry->children = children;
-    for (struct map_iter it = { 0 }; map_next(&entry->children, &it);)
-        ((struct entry *)it.value)->parent = entry;
+        entry_bind(t, entry, inode);
     mark_listed(entry);
 }
 
@@ -350,11 +286,11 @@ static void apply_rename(struct tree *t, struct span path, struct span to, bool 
     /* Renaming one name of a file onto another of its names does nothing. */
     if (source->inode == target->inode)
         return;
-    struct map source_children = source->children, target_children = target->children;
-    struct inode *source_inode = unbind_name(source), *target_inode = unbind_name(target);
+    struct inode *source_inode = entry_unbind(source), *target_inode = entry_unbind(target);
 
-    adopt(target, source_inode, source_children);
-    adopt(source, target_inode, target_children);
+    entry_swap_children(t, source, target);
+    adopt(t, target, source_inode);
+    adopt(t, source, target_inode);
     if (!swap)
         remove_entry(t, source, path);
 }
@@ -370,7 +306,7 @@ static void apply_link(struct tree *t, struct span path, struct span to)
     struct entry *target = reach(t, to);
 
     clear_entry(t, target);
-    bind_name(target, source->inode);
+    entry_bind(t, target, source->inode);
 }
 
 void tree_apply(struct tree *t, const struct event *e)

@@ -18,16 +18,18 @@ struct tree;
 
 /* One file, folder or link, whatever its names. */
 struct tree_node {
-    uint64_t id;   /* from 1, never reused within a tree */
-    uint32_t mode; /* st_mode; a folder known only as an ancestor has no permission bits */
-    bool implied;  /* such a folder */
-    bool original; /* it existed before the run */
-    bool written;  /* the run gave it content */
-    bool has_content;
+    uint64_t id;                /* from 1, never reused within a tree */
     struct content_ref content; /* of a regular file */
     char *target;               /* of a symbolic link */
     int64_t mtime_ns;           /* the original's, or as set by the job since the last version */
     uint32_t links;             /* how many names it has */
+    uint16_t mode;     /* st_mode; a folder known only as an ancestor has no permission bits */
+    bool implied : 1;  /* such a folder */
+    bool original : 1; /* it existed before the run */
+    bool written : 1;  /* the run gave it content */
+    bool has_content : 1;
+    bool listed : 1; /* a folder whose entries are all known */
+    bool linked : 1; /* an original with further names, which may yet turn up */
 };
 
 struct tree *tree_new(void);

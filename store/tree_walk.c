@@ -39,13 +39,13 @@ bool tree_is_untouched(const struct tree *t, struct span path)
     while (span_split(&path, '/', &name)) {
         if (name.len == 0)
             continue;
-        if (!at->inode || at->inode->listed || !S_ISDIR(at->inode->node.mode))
+        if (!at->inode || at->inode->node.listed || !S_ISDIR(at->inode->node.mode))
             return false;
-        at = map_get(&at->children, name);
+        at = entry_child(at, name);
         if (!at)
             return true;
     }
-    return at->inode && at->inode->node.implied && !at->inode->listed;
+    return at->inode && at->inode->node.implied && !at->inode->node.listed;
 }
 
 bool tree_path_of(const struct tree *t, uint64_t id, struct buf *out)
@@ -71,63 +71,85 @@ bool tree_path_of(const struct tree *t, uint64_t id, struct buf *out)
 }
 
 /*
- * One name in both tries. A folder gives two steps, "name" and "name/", so that sorting the steps
- * of each folder sorts whole paths bytewise.
+ * A step is the address of an entry. A folder gives a second one, a byte further, that stands for
+ * "name/", so that sorting the steps of each folder sorts whole paths bytewise.
  */
-struct step {
-    const struct entry *before, *now;
-    size_t parent_len;
-    bool descend;
-};
-
-static const struct entry *named(const struct step *step)
+static bool descends(const char *step)
 {
-    return step->now ? step->now : step->before;
+    return (uintptr_t)step & 1;
 }
 
-static int byte_at(const struct step *step, size_t index)
+static const struct entry *named(const char *step)
+{
+    return (const struct entry *)(step - descends(step));
+}
+
+static int byte_at(const char *step, size_t index)
 {
     if (index < named(step)->name_len)
         return (unsigned char)named(step)->name[index];
-    return step->descend && index == named(step)->name_len ? '/' : -1;
+    return descends(step) && index == named(step)->name_len ? '/' : -1;
 }
 
 static int later_first(const void *left, const void *right)
 {
-    const struct step *a = left, *b = right;
+    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
     size_t shared = MIN(named(a)->name_len, named(b)->name_len);
     int order = memcmp(named(b)->name, named(a)->name, shared);
 
     return order ? order : byte_at(b, shared) - byte_at(a, shared);
 }
 
+/* One folder in both tries. */
+struct level {
+    const struct entry *before, *now;
+    size_t path_len, first_step;
+};
+
 struct walk {
-    struct step *stack;
+    struct level *levels;
     size_t depth;
+    const char **steps;
+    size_t step_count;
     struct buf path;
 };
 
-static void push_name(struct walk *w, const struct entry *before, const struct entry *now)
+static void push_name(struct walk *w, const struct entry *entry, const struct entry *twin)
 {
-    struct step step = { before, now, w->path.len, false };
-
-    *ARRAY_PUSH(w->stack, w->depth) = step;
-    step.descend = (before && map_count(&before->children)) || (now && map_count(&now->children));
-    if (step.descend)
-        *ARRAY_PUSH(w->stack, w->depth) = step;
+    *ARRAY_PUSH(w->steps, w->step_count) = (const char *)entry;
+    if (entry_child_count(entry) || entry_child_count(twin))
+        *ARRAY_PUSH(w->steps, w->step_count) = (const char *)entry + 1;
 }
 
 static void push_children(struct walk *w, const struct entry *before, const struct entry *now)
 {
-    size_t first = w->depth;
+    size_t first = w->step_count;
 
-    for (struct map_iter it = { 0 }; now && map_next(&now->children, &it);)
-        push_name(w, before ? map_get(&before->children, it.key) : NULL, it.value);
-    for (struct map_iter it = { 0 }; before && map_next(&before->children, &it);)
-        if (!now || !map_get(&now->children, it.key))
-            push_name(w, it.value, NULL);
-    if (w->depth > first)
-        qsort(w->stack + first, w->depth - first, sizeof(*w->stack), later_first);
+    *ARRAY_PUSH(w->levels, w->depth) = (struct level){ before, now, w->path.len, first };
+    for (const struct entry *child = NULL; (child = entry_next_child(now, child));)
+        push_name(w, child, entry_child(before, entry_name(child)));
+    for (const struct entry *child = NULL; (child = entry_next_child(before, child));)
+        if (!entry_child(now, entry_name(child)))
+            push_name(w, child, NULL);
+    if (w->step_count > first)
+        qsort(w->steps + first, w->step_count - first, sizeof(*w->steps), later_first);
+}
+
+static int take_step(struct walk *w, tree_change_fn *visit, void *context)
+{
+    const struct level *level = &w->levels[w->depth - 1];
+    const char *step = w->steps[--w->step_count];
+    const struct entry *entry = named(step);
+    const struct entry *now = entry->parent == level->now ? entry : NULL;
+    const struct entry *before = now ? entry_child(level->before, entry_name(now)) : entry;
+
+    buf_resize(&w->path, level->path_len);
+    buf_add_char(&w->path, '/');
+    buf_add_span(&w->path, entry_name(entry));
+    if (!descends(step))
+        return visit(context, buf_span(&w->path), node_of(before), node_of(now));
+    push_children(w, before, now);
+    return 0;
 }
 
 static int walk_both(const struct entry *before, const struct entry *now, struct span folder,
@@ -138,18 +160,14 @@ static int walk_both(const struct entry *before, const struct entry *now, struct
 
     buf_add(&w.path, folder.data, folder.len - span_ends(folder, "/"));
     push_children(&w, before, now);
-    while (w.depth && rc == 0) {
-        struct step step = w.stack[--w.depth];
-
-        buf_resize(&w.path, step.parent_len);
-        buf_add_char(&w.path, '/');
-        buf_add(&w.path, named(&step)->name, named(&step)->name_len);
-        if (step.descend)
-            push_children(&w, step.before, step.now);
+    while (w.step_count && rc == 0) {
+        if (w.step_count > w.levels[w.depth - 1].first_step)
+            rc = take_step(&w, visit, context);
         else
-            rc = visit(context, buf_span(&w.path), node_of(step.before), node_of(step.now));
+            w.depth--;
     }
-    free(w.stack);
+    free(w.levels);
+    free(w.steps);
     buf_free(&w.path);
     return rc;
 }
@@ -210,5 +228,5 @@ bool tree_has_unknown_entries(const struct tree *t, struct span path)
 {
     const struct entry *entry = tree_entry_at(t->now, path);
 
-    return entry && entry->inode && S_ISDIR(entry->inode->node.mode) && !entry->inode->listed;
+    return entry && entry->inode && S_ISDIR(entry->inode->node.mode) && !entry->inode->node.listed;
 }

@@ -214,6 +214,9 @@ static int check_blocks(struct check *c)
 
 static int check_tables(struct check *c)
 {
+    /* Their work is done, and listing the changes is the peak of memory. */
+    hash_set_free(&c->contents);
+    hash_set_free(&c->chunks);
     int rc = tables_flush(c->tables, c->tape->sealed ? &c->tape->end : NULL, c->err);
 
     for (int table = 0; table < PLAIN_TABLES && rc == 0; table++)
@@ -227,7 +230,7 @@ static int prepare(struct check *c)
     int rc = db_open("", DB_CREATE, &c->expected, c->err);
 
     if (rc == 0)
-        rc = db_exec(c->expected, "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8192; BEGIN",
+        rc = db_exec(c->expected, "PRAGMA journal_mode = OFF; PRAGMA cache_size = -4096; BEGIN",
                      c->err);
     for (int table = 0; table < PLAIN_TABLES && rc == 0; table++)
         rc = schema_create(c->expected, "main", table, c->err);

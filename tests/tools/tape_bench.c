@@ -56,6 +56,18 @@ static void events(struct fixture *f, long count)
     }
 }
 
+/* Two events for each of very many files, in one folder. */
+static void new_files(struct fixture *f, long count)
+{
+    char path[64];
+
+    fixture_exec(f, 1, 0, "unpack");
+    for (long i = 0; i < count; i++) {
+        snprintf(path, sizeof(path), "/work/file%ld.c", i);
+        fixture_write(f, 1, path, path);
+    }
+}
+
 static void small_files(struct fixture *f, long count)
 {
     struct content_ref ref;
@@ -140,8 +152,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(struct fixture *f, long count);
-    } loads[] = { { "events", events },   { "small", small_files }, { "large", large_file },
-                  { "appends", appends }, { "runs", empty_runs },   { "recalls", recalls } };
+    } loads[] = { { "events", events },    { "files", new_files }, { "small", small_files },
+                  { "large", large_file }, { "appends", appends }, { "runs", empty_runs },
+                  { "recalls", recalls } };
     AUTO(fixture_free) struct fixture f = { .own_home = true };
     int64_t start_ns = clock_monotonic_ns();
     struct rusage usage;
@@ -159,7 +172,8 @@ int main(int argc, char **argv)
                (long long)st.st_size);
         return 0;
     }
-    fputs("usage: SANDTAPE_HOME=DIR tape_bench events|small|large|appends|runs|recalls COUNT\n",
-          stderr);
+    fputs(
+        "usage: SANDTAPE_HOME=DIR tape_bench events|files|small|large|appends|runs|recalls COUNT\n",
+        stderr);
     return 2;
 }

@@ -151,6 +151,25 @@ static void any_events_leave_a_consistent_tree(void **state)
     }
 }
 
+static void a_folder_grows_shrinks_and_moves(void **state)
+{
+    AUTO(tree_drop) struct tree *t = tree_new();
+    AUTO(buf_free) struct buf changes = { 0 };
+
+    (void)state;
+    apply(t, (struct step){ EV_DIR_CREATE, "/a", NULL }, false);
+    for (int i = 0; i < 6000; i++) {
+        AUTO(mem_drop) char *path = mem_printf("/a/%d", i % 3000);
+
+        assert_int_equal(tree_find(t, span_of(path)) != NULL, i >= 3000);
+        if (i < 3000 || i % 1000 != 7)
+            apply(t, (struct step){ i < 3000 ? EV_FILE_WRITE : EV_FILE_DELETE, path, "" }, false);
+    }
+    apply(t, (struct step){ EV_FILE_RENAME, "/a", "/b" }, false);
+    tree_changes(t, describe, &changes);
+    assert_string_equal(buf_text(&changes), "+/b +/b/1007 +/b/2007 +/b/7 ");
+}
+
 static void depth_needs_no_stack(void **state)
 {
     AUTO(tree_drop) struct tree *t = tree_new();
@@ -169,6 +188,7 @@ int main(void)
         cmocka_unit_test(changes_are_the_net_effect),
         cmocka_unit_test(a_replaced_folder_hides_what_was_there),
         cmocka_unit_test(any_events_leave_a_consistent_tree),
+        cmocka_unit_test(a_folder_grows_shrinks_and_moves),
         cmocka_unit_test(depth_needs_no_stack),
     };
 

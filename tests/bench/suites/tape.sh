@@ -53,6 +53,9 @@ measure verify last
 row 'verify, of a million events' '%.2f s, %d MiB' "$wall, $peak / 1024" '100 MiB'
 measure events last --json
 row 'events --json, of a million' '%.2f s, %d MiB' "$wall, $peak / 1024" '100 MiB'
+load files 500000
+measure verify last
+row 'verify, of a million events that create 500,000 files' '%.2f s, %d MiB' "$wall, $peak / 1024" '100 MiB'
 load small 100000
 row 'CPU to store a file of 2 KiB' '%.1f us' "$cpu * 10" '15 us'
 load recalls 500000

@@ -1,0 +1,187 @@
+/* A name in a tree, and its ties to its folder and its inode. */
+#include "base/mem.h"
+#include "store/tree_private.h"
+
+enum {
+    MAX_LOAD = 2 /* children for each bucket */
+};
+
+struct entry *entry_new(struct tree *t, struct span name)
+{
+    struct entry *entry = pool_take(&t->pool, offsetof(struct entry, name) + name.len);
+
+    entry->name_len = (uint32_t)name.len;
+    memcpy(entry->name, name.data, name.len);
+    return entry;
+}
+
+void entry_free(struct tree *t, struct entry *entry)
+{
+    if (entry->extra)
+        pool_give(&t->pool, entry->extra, sizeof(*entry->extra));
+    pool_give(&t->pool, entry, offsetof(struct entry, name) + entry->name_len);
+}
+
+static struct entry_extra *extra_of(struct tree *t, struct entry *entry)
+{
+    if (!entry->extra)
+        entry->extra = pool_take(&t->pool, sizeof(*entry->extra));
+    return entry->extra;
+}
+
+static struct entry **bucket_of(const struct children *c, struct span name)
+{
+    return &c->buckets[map_hash(name) & (c->size - 1)];
+}
+
+struct entry *entry_child(const struct entry *parent, struct span name)
+{
+    struct entry *at =
+        entry_child_count(parent) ? *bucket_of(&parent->extra->children, name) : NULL;
+
+    while (at && !span_equal(entry_name(at), name))
+        at = at->sibling;
+    return at;
+}
+
+struct entry *tree_entry_at(struct entry *root, struct span path)
+{
+    struct span name;
+
+    if (!span_starts(path, "/"))
+        return NULL;
+    while (root && span_split(&path, '/', &name))
+        if (name.len)
+            root = entry_child(root, name);
+    return root;
+}
+
+struct entry *entry_take_children(struct entry *parent, struct entry *list)
+{
+    if (!parent->extra)
+        return list;
+    struct children *c = &parent->extra->children;
+
+    for (size_t i = 0; i < c->size; i++) {
+        for (struct entry *at = c->buckets[i], *next; at; at = next) {
+            next = at->sibling;
+            at->sibling = list;
+            list = at;
+        }
+    }
+    free(c->buckets);
+    *c = (struct children){ 0 };
+    return list;
+}
+
+static void insert(struct children *c, struct entry *child)
+{
+    struct entry **bucket = bucket_of(c, entry_name(child));
+
+    child->sibling = *bucket;
+    *bucket = child;
+    c->count++;
+}
+
+static void resize(struct entry *parent, size_t size)
+{
+    struct children *c = &parent->extra->children;
+    struct entry *list = entry_take_children(parent, NULL);
+
+    c->size = size;
+    c->buckets = mem_alloc(size * sizeof(struct entry *));
+    for (struct entry *next; list; list = next) {
+        next = list->sibling;
+        insert(c, list);
+    }
+}
+
+struct entry *entry_make_child(struct tree *t, struct entry *parent, struct span name)
+{
+    struct entry *child = entry_child(parent, name);
+    struct children *c = &extra_of(t, parent)->children;
+
+    if (child)
+        return child;
+    if (c->count >= MAX_LOAD * c->size)
+        resize(parent, MAX(2 * c->size, 2));
+    child = entry_new(t, name);
+    child->parent = parent;
+    insert(c, child);
+    return child;
+}
+
+struct entry *entry_next_child(const struct entry *parent, const struct entry *previous)
+{
+    if (!entry_child_count(parent))
+        return NULL;
+    if (previous && previous->sibling)
+        return previous->sibling;
+    const struct children *c = &parent->extra->children;
+    struct entry **bucket = previous ? bucket_of(c, entry_name(previous)) + 1 : c->buckets;
+
+    for (; bucket < c->buckets + c->size; bucket++)
+        if (*bucket)
+            return *bucket;
+    return NULL;
+}
+
+void entry_leave_parent(struct entry *entry)
+{
+    struct children *c = &entry->parent->extra->children;
+    struct entry **link = bucket_of(c, entry_name(entry));
+
+    while (*link != entry)
+        link = &(*link)->sibling;
+    *link = entry->sibling;
+    /* Going through a folder must cost what it holds, and not what it once held. */
+    if (--c->count < c->size / 8)
+        resize(entry->parent, c->size / 4);
+}
+
+static void claim_children(struct entry *parent)
+{
+    for (struct entry *child = NULL; (child = entry_next_child(parent, child));)
+        child->parent = parent;
+}
+
+void entry_swap_children(struct tree *t, struct entry *a, struct entry *b)
+{
+    if (!a->extra && !b->extra)
+        return;
+    struct children held = extra_of(t, a)->children;
+
+    a->extra->children = extra_of(t, b)->children;
+    b->extra->children = held;
+    claim_children(a);
+    claim_children(b);
+}
+
+void entry_bind(struct tree *t, struct entry *entry, struct inode *inode)
+{
+    entry->inode = inode;
+    if (inode->names) {
+        extra_of(t, entry)->next_name = inode->names;
+        extra_of(t, inode->names)->previous_name = entry;
+    }
+    inode->names = entry;
+    inode->node.links++;
+}
+
+struct inode *entry_unbind(struct entry *entry)
+{
+    struct inode *inode = TAKE(entry->inode);
+    struct entry *next = entry->extra ? TAKE(entry->extra->next_name) : NULL;
+    struct entry *previous = entry->extra ? TAKE(entry->extra->previous_name) : NULL;
+
+    if (!inode)
+        return NULL;
+    if (previous)
+        previous->extra->next_name = next;
+    else
+        inode->names = next;
+    if (next)
+        next->extra->previous_name = previous;
+    inode->node.links--;
+    return inode;
+}
