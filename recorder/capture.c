@@ -203,6 +203,10 @@ static int by_name_descending(const void *a, const void *b)
 /* Adds the paths of what the folder held before the run, so that the first name comes off first. */
 static void push_originals(struct decoder *d, const char *folder, struct strlist *stack)
 {
+    const struct recorder_series *series = d->options->series;
+
+    if (series && series->list(series->context, span_of(folder), stack))
+        return;
     AUTO(fd_drop) int name_fd = jobfs_open_original(&d->jobfs, span_of(folder));
     int fd = name_fd < 0 ? name_fd : io_reopen(name_fd, O_RDONLY | O_DIRECTORY);
     DIR *dir = fd < 0 ? NULL : fdopendir(fd);

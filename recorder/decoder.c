@@ -24,7 +24,11 @@ struct decoder *decoder_new(const struct recorder_options *options,
         d->jobfs.found = inputs_name;
     d->versions = versions_new();
     d->programs = programs_new(sink);
-    process_add(d, first_pid, NULL)->first_stream = ++d->stream_count;
+    d->jobfs.series = options->series;
+    if (options->series)
+        d->spawner_pid = first_pid;
+    else
+        process_add(d, first_pid, NULL)->first_stream = ++d->stream_count;
     return d;
 }
 
@@ -72,6 +76,8 @@ void decode_emit(struct decoder *d, struct event *e)
 
     if (rc < 0 && !d->failure)
         d->failure = rc;
+    if (d->spawner_pid && e->kind == EV_FILE_ORIGINAL)
+        series_note_original(d, event_bytes(e, FIELD_PATH));
 }
 
 static void emit_gap(struct decoder *d, const char *reason, struct span path, uint64_t count)
@@ -203,6 +209,8 @@ void decoder_take(struct decoder *d, struct record *r)
         versions_closed(d, r);
     } else if (r->head.type == WIRE_SETTLED) {
         decode_settled(d, r);
+    } else if (d->spawner_pid && r->head.pid == d->spawner_pid) {
+        series_take_spawn(d, r);
     } else if (r->head.pid != INIT_PID && (p || r->head.type != WIRE_EXIT)) {
         /* The record of its fork was lost, and has been counted. */
         if (!p)

@@ -55,3 +55,8 @@ void decoder_cut_inputs(struct decoder *d, const char *reason);
 const char *decoder_inputs_cut(const struct decoder *d);
 /* 0, or the negative errno with which the sink first failed. */
 int decoder_failure(const struct decoder *d);
+
+/* As their namesakes in recorder/series.h. */
+void decoder_cut_begin(struct decoder *d);
+void decoder_cut_end(struct decoder *d);
+const struct tree *decoder_tree(const struct decoder *d);

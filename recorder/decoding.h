@@ -35,6 +35,7 @@ struct decoder {
     struct versions *versions;
     struct programs *programs;
     int failure;
+    uint32_t spawner_pid; /* in a series: the first process, which only starts the others */
 
     /* The record being decoded. */
     int64_t time_ns;
@@ -120,3 +121,8 @@ void inputs_flush(struct decoder *d, bool always);
 
 /* closing.c */
 void closing_check(struct decoder *d);
+
+/* series.c */
+void series_take_spawn(struct decoder *d, const struct record *r);
+/* The tree has just learnt what `path` held at the last cut. */
+void series_note_original(struct decoder *d, struct span path);

@@ -224,7 +224,8 @@ int ebpf_open(const struct recorder_options *options, struct sensor **out, struc
 {
     /* fanotify can hold none of these, and cannot see a memfd at all. */
     static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
-    static const struct sensor_ops ops = { SENSOR_EBPF, start, drain, serve, lend, stop, release };
+    static const struct sensor_ops ops = { SENSOR_EBPF, start, drain,   serve,
+                                           lend,        stop,  release, NULL };
     struct ebpf *s = mem_alloc(sizeof(*s));
     int rc = gate_open(&s->gate, err);
 

@@ -69,6 +69,10 @@ int jobfs_open_original(const struct jobfs *v, struct span path)
 
     if (!place || jobfs_is_virtual(v, path))
         return open_name(v->target->root_fd, path);
+    int fd = v->series ? v->series->open(v->series->context, path) : SERIES_UNCHANGED;
+
+    if (fd != SERIES_UNCHANGED)
+        return fd;
     /* A place that started empty was a folder all the same. */
     return open_name(rest.len || place->pristine_fd >= 0 ? place->pristine_fd : place->live_fd,
                      rest);

@@ -6,13 +6,13 @@
 #pragma once
 
 #include "base/map.h"
-#include "recorder/recorder.h"
-#include "store/tree.h"
+#include "recorder/series.h"
 
 struct jobfs {
     const struct recorder_target *target;
     const struct tree *tree;
-    struct map originals; /* path -> what lstat said of it */
+    const struct recorder_series *series; /* may be NULL */
+    struct map originals;                 /* path -> what lstat said of it */
     /* Told of each name from before the run as it is first looked up. May be NULL. */
     void (*found)(void *context, struct span path, const struct stat *st, struct span target);
     void *context;

@@ -18,6 +18,7 @@ struct open_file {
     uint64_t node_id; /* in the tree; 0 while the file has no name */
     char *label;      /* its last name, or what stands for one */
     bool memfd;
+    bool carried; /* over a cut, and not used since */
 
     /* How its close will be learnt: from the sensor by token, or through inotify. */
     uint64_t token;
@@ -51,7 +52,8 @@ struct open_file {
 
 struct versions {
     struct map by_identity, by_node, by_token, by_watch;
-    struct map kept; /* the closed ones, oldest first */
+    struct map kept;    /* the closed ones, oldest first */
+    struct map carried; /* by name */
     size_t inferring, mapping;
     int inotify_fd;
     int64_t *saved_mtimes; /* by node ID */
@@ -68,3 +70,7 @@ bool open_file_is_held_by(const struct open_file *f, const struct process *p);
 void open_file_watch(struct decoder *d, struct open_file *f);
 /* Keeps a version; with `last`, no writer is left, and the file may be released. */
 void open_file_closed(struct decoder *d, struct open_file *f, bool last);
+
+/* Makes a file that was carried over a cut known to the present record. Accepts any, and NULL. */
+void series_adopt(struct decoder *d, struct open_file *f);
+void series_forget(struct versions *v, struct open_file *f);

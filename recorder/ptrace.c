@@ -298,6 +298,14 @@ static void drain(struct sensor *s)
         trace_unpair(t);
 }
 
+static bool mid_call(struct sensor *s)
+{
+    for (struct map_iter it = { 0 }; map_next(&((struct tracer *)s)->threads, &it);)
+        if (((struct thread *)it.value)->in_call)
+            return true;
+    return false;
+}
+
 static void stop(struct sensor *s)
 {
     struct tracer *t = (struct tracer *)s;
@@ -331,6 +339,7 @@ int ptrace_open(const struct recorder_options *options, struct sensor **out, str
         .drain = drain,
         .stop = stop,
         .release = release,
+        .mid_call = mid_call,
     };
     struct sock_fprog filter;
     bool keeps_inputs = !options->audit || options->answers;

@@ -13,12 +13,15 @@
 #include "base/mem.h"
 #include "recorder/listener.h"
 #include "recorder/sensor.h"
+#include "recorder/series.h"
 #include "recorder/tracee.h"
 
 enum {
     TICK_MS = 25,
     ATTRIBUTE_TRIES = 200,
     ATTRIBUTE_PAUSE_US = 250,
+    CUT_TRIES = 500,
+    CUT_PAUSE_US = 1000,
 };
 
 struct recorder {
@@ -218,6 +221,31 @@ bool recorder_attribute(struct recorder *r, int protocol, uint16_t source_port, 
         usleep(ATTRIBUTE_PAUSE_US);
     }
     return false;
+}
+
+void recorder_cut_begin(struct recorder *r)
+{
+    const struct sensor_ops *ops = r->sensor->ops;
+
+    feed_lock(&r->feed);
+    for (int tries = 0; ops->mid_call && ops->mid_call(r->sensor) && tries < CUT_TRIES; tries++) {
+        feed_unlock(&r->feed);
+        usleep(CUT_PAUSE_US);
+        feed_lock(&r->feed);
+    }
+    ops->drain(r->sensor);
+    decoder_cut_begin(r->feed.decoder);
+}
+
+void recorder_cut_end(struct recorder *r)
+{
+    decoder_cut_end(r->feed.decoder);
+    feed_unlock(&r->feed);
+}
+
+const struct tree *recorder_tree(const struct recorder *r)
+{
+    return decoder_tree(r->feed.decoder);
 }
 
 static void stop(struct recorder *r)

@@ -78,6 +78,7 @@ struct recorder_options {
     void *route_context;
     /* Inputs to serve in place of the real ones, or NULL. Only the ptrace sensor can. */
     struct answers *answers;
+    const struct recorder_series *series; /* see recorder/series.h; needs `audit`; may be NULL */
 };
 
 /* Loads the sensor. SENSOR_AUTO takes eBPF when it loads. The options must outlive the recorder. */

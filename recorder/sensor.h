@@ -37,6 +37,8 @@ struct sensor_ops {
     /* The job is dead: ends the sensor's threads and passes on the rest. Takes the lock itself. */
     void (*stop)(struct sensor *s);
     void (*release)(struct sensor *s);
+    /* With the lock held: whether a call has begun that `drain` cannot yet report. May be NULL. */
+    bool (*mid_call)(struct sensor *s);
 };
 
 int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err);

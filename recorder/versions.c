@@ -43,6 +43,7 @@ void versions_free(struct versions *v)
     map_clear(&v->by_token, NULL);
     map_clear(&v->by_watch, NULL);
     map_clear(&v->kept, NULL);
+    map_clear(&v->carried, NULL);
     fd_drop(&v->inotify_fd);
     free(v->saved_mtimes);
     free(v);
@@ -50,6 +51,7 @@ void versions_free(struct versions *v)
 
 static void release(struct versions *v, struct open_file *f)
 {
+    series_forget(v, f);
     map_remove(&v->by_identity, MAP_KEY(f->identity));
     map_remove(&v->kept, MAP_KEY(f->identity));
     if (map_get(&v->by_node, MAP_KEY(f->node_id)) == f)
@@ -101,6 +103,8 @@ struct open_file *versions_find(struct decoder *d, const struct record *r)
 
 struct open_file *versions_find_path(struct decoder *d, struct span path)
 {
+    series_adopt(d, map_get(&d->versions->carried, path));
+
     const struct tree_node *node = decoder_has_unsaved(d) ? tree_find(d->tree, path) : NULL;
 
     return node ? map_get(&d->versions->by_node, MAP_KEY(node->id)) : NULL;
@@ -213,6 +217,12 @@ static void save(struct decoder *d, struct open_file *f, bool closing)
 
     if (unchanged && !(closing && f->dirty))
         return;
+    if (f->carried) {
+        series_adopt(d, f);
+        before = f->content;
+        had_content = f->has_content;
+        unchanged = false;
+    }
     bool named = versions_name(d, f, &path);
     enum content_keep keep = capture_keep(d, buf_span(&path));
 
@@ -228,6 +238,7 @@ static void save(struct decoder *d, struct open_file *f, bool closing)
 
 bool versions_save(struct decoder *d, struct open_file *f, struct content_ref *out)
 {
+    series_adopt(d, f);
     save(d, f, false);
     *out = f->content;
     return f->has_content;
@@ -373,6 +384,7 @@ void versions_changed(struct decoder *d, struct record *r, struct span path, boo
 
 void versions_named(struct decoder *d, struct open_file *f, struct span path)
 {
+    series_forget(d->versions, f);
     bind_node(d, f, path);
     f->dirty = true;
     f->has_content = f->trust_saved = false;
@@ -516,6 +528,12 @@ void versions_before_open(struct decoder *d, dev_t device, ino_t inode)
 
     if (f)
         save(d, f, false);
+}
+
+void versions_save_all(struct decoder *d)
+{
+    for (struct map_iter it = { 0 }; map_next(&d->versions->by_identity, &it);)
+        save(d, it.value, true);
 }
 
 void versions_close_all(struct decoder *d)

@@ -51,6 +51,7 @@ void versions_before_call(struct decoder *d, struct record *r);
 void versions_before_open(struct decoder *d, dev_t device, ino_t inode);
 void versions_take_closes(struct decoder *d, const struct process *stopped);
 void versions_infer_writes(struct decoder *d, const struct process *p);
+void versions_save_all(struct decoder *d);
 void versions_close_all(struct decoder *d);
 
 /* Whether the file still has the modification time that its last version had. */

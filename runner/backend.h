@@ -26,6 +26,8 @@ struct backend_job {
                   struct recorder_route *route);
     void *route_context;
     struct answers *answers; /* recorded inputs to serve, or NULL */
+    /* For a box, or NULL. The first process then gets `stdio` itself, unrecorded. */
+    const struct recorder_series *series;
 };
 
 /* Each may be -1. */
@@ -71,3 +73,13 @@ struct backend_ops {
 };
 
 extern const struct backend_ops namespace_backend;
+
+/* What an open namespace backend is made of, for a caller that does without its `run`. */
+struct namespace_parts {
+    struct sandbox *sandbox;
+    struct recorder *recorder;
+    struct limits *limits;
+    struct meter *meter;
+};
+
+struct namespace_parts namespace_backend_parts(struct backend *b);

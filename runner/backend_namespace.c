@@ -71,6 +71,7 @@ static int open_recorder(struct namespace_run *n, struct error *err)
         .route = n->job->route,
         .route_context = n->job->route_context,
         .answers = n->job->answers,
+        .series = n->job->series,
     };
     int rc = recorder_open(&n->recorder_options, &n->recorder, err);
 
@@ -102,7 +103,7 @@ static int open_sandbox(struct namespace_run *n, struct error *err)
     };
 
     for (size_t i = 0; i < COUNT_OF(spec.stdio); i++)
-        spec.stdio[i] = streams_job_fd(n->streams, (int)i);
+        spec.stdio[i] = job->series ? job->stdio[i] : streams_job_fd(n->streams, (int)i);
     int rc = sandbox_create(&spec, &n->sandbox, err);
 
     if (rc < 0 && cgroup_read(limits_cgroup(n->limits)).oom_kills > 0) {
@@ -231,6 +232,13 @@ static int finish(struct backend *b, struct run_end *end, struct job_ending *end
 static int deliver(struct backend *b, struct error *err)
 {
     return supervisor_deliver(self(b)->supervisor, err);
+}
+
+struct namespace_parts namespace_backend_parts(struct backend *b)
+{
+    struct namespace_run *n = self(b);
+
+    return (struct namespace_parts){ n->sandbox, n->recorder, n->limits, &n->meter };
 }
 
 const struct backend_ops namespace_backend = {

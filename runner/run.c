@@ -362,3 +362,17 @@ int run_job(const struct run_request *request, struct run_outcome *out, struct e
         error_remedy(err, "The tape has all of it: `sandtape output %s`.", out->id);
     return rc;
 }
+
+int run_hosted(const struct run_request *request,
+               int (*host)(void *context, const struct run_parts *parts, struct error *err),
+               struct error *err)
+{
+    AUTO(run_free) struct run r = { .request = request, .policy = request->policy };
+    int rc = open_job(&r, err);
+
+    if (rc < 0)
+        return rc;
+    describe_start(&r);
+    return host(request->context,
+                &(struct run_parts){ &r.job, r.backend, r.gateway, &r.secrets, &r.start }, err);
+}

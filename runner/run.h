@@ -70,3 +70,17 @@ struct run_outcome {
  * From the first call on, the process ignores SIGPIPE and SIGXFSZ.
  */
 int run_job(const struct run_request *request, struct run_outcome *out, struct error *err);
+
+/* A job that is set up and waiting, with nothing recorded yet. */
+struct run_parts {
+    const struct backend_job *job;
+    struct backend *backend;
+    struct gateway *gateway;
+    const struct secrets *secrets;
+    const struct run_start *start; /* what its tape would say */
+};
+
+/* Sets the job up as run_job does, leaves the rest to `host`, and then takes it down. */
+int run_hosted(const struct run_request *request,
+               int (*host)(void *context, const struct run_parts *parts, struct error *err),
+               struct error *err);
