@@ -71,7 +71,7 @@ static void pair(struct finder *f)
     for (size_t i = 0; i < f->trails[1]->fact_count; i++) {
         struct pairing *p = &f->pairings[1][i];
 
-        if (p->equal && p->partner->kind != FACT_RESULT)
+        if (p->partner && p->partner->kind != FACT_RESULT)
             position = MAX(position, p->partner->seq);
         p->position = position;
     }

@@ -28,6 +28,7 @@ enum {
 struct name {
     struct tree_node node; /* without `has_content`, a file is hollow; owns `target` */
     bool from_events;
+    int64_t entries; /* of a folder: how many are known, as the events go by */
 };
 
 struct builder {
@@ -70,6 +71,8 @@ static struct name *name_at(struct builder *b, struct span path)
     for (size_t end = known.len + 1; end <= path.len && map_count(&b->names) <= MAX_NAMES; end++) {
         if (end < path.len && path.data[end] != '/')
             continue;
+        if (name)
+            name->entries++;
         name = mem_alloc(sizeof(*name));
         name->node = (struct tree_node){ .mode = S_IFDIR | 0755, .implied = true };
         map_put(&b->names, span_from(path.data, end), name);
@@ -82,7 +85,8 @@ static int add_node(void *context, struct span path, const struct tree_node *nod
     struct name *name = name_at(context, path);
 
     if (name && !node->implied) {
-        *name = (struct name){ *node, true };
+        name->node = *node;
+        name->from_events = true;
         name->node.target = node->target ? mem_strdup(node->target) : NULL;
     }
     return 0;
@@ -114,6 +118,35 @@ static void add_empty_file(struct builder *b, struct span path)
         name->node = (struct tree_node){ .mode = S_IFREG | 0444 };
 }
 
+static void count_entry(struct builder *b, struct span path, int change)
+{
+    struct name *folder = path.len ? map_get(&b->names, path_parent(path)) : NULL;
+
+    if (folder)
+        folder->entries += change;
+}
+
+/* A folder that could not be removed held something, even if the job never saw what. */
+static void keep_full(struct builder *b, const struct event *e)
+{
+    struct span path = event_bytes(e, FIELD_PATH);
+    const struct name *folder = e->result == ENOTEMPTY ? map_get(&b->names, path) : NULL;
+
+    if (e->kind == EV_DIR_DELETE && folder && folder->entries <= 0) {
+        AUTO(mem_drop) char *inside = mem_printf("%.*s/.sandtape-unseen", SPAN_ARG(path));
+
+        add_empty_file(b, span_of(inside));
+    }
+    if (e->result || event_int(e, FIELD_UNLINKED))
+        return;
+    if (e->kind == EV_FILE_CREATE || e->kind == EV_DIR_CREATE || e->kind == EV_FILE_SYMLINK)
+        count_entry(b, path, 1);
+    if (e->kind == EV_FILE_DELETE || e->kind == EV_DIR_DELETE || e->kind == EV_FILE_RENAME)
+        count_entry(b, path, -1);
+    if (e->kind == EV_FILE_RENAME || e->kind == EV_FILE_LINK)
+        count_entry(b, event_bytes(e, FIELD_TO), 1);
+}
+
 /* What only the results of the job's calls tell. Here the job owns every file. */
 static int add_implied(void *context, const struct event *e)
 {
@@ -122,12 +155,8 @@ static int add_implied(void *context, const struct event *e)
 
     if (e->kind == EV_FILE_READ && !e->result && span_starts(path, "/sys/"))
         add_empty_file(b, path);
-    if (e->kind == EV_DIR_DELETE && e->result == ENOTEMPTY && !b->options->seq &&
-        tree_has_unknown_entries(b->tree, path) && map_get(&b->names, path)) {
-        AUTO(mem_drop) char *inside = mem_printf("%.*s/.sandtape-unseen", SPAN_ARG(path));
-
-        add_empty_file(b, span_of(inside));
-    }
+    if (!b->options->seq)
+        keep_full(b, e);
     struct name *name =
         e->kind == EV_FILE_READ && e->result == EACCES ? map_get(&b->names, path) : NULL;
 

@@ -164,6 +164,8 @@ static void take_file_event(struct loader *l, const struct event *e)
 {
     struct span path = event_bytes(e, FIELD_PATH);
 
+    /* The first thing that Go's runtime does. */
+    l->trail->runs_go |= span_is(path, "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
     if (e->result == ENOENT && path.len && !map_get(&l->trail->missing, path))
         map_put(&l->trail->missing, path, (void *)(uintptr_t)e->seq);
     if (e->result || !path.len)

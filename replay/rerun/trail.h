@@ -71,7 +71,7 @@ struct trail {
 
     uint64_t threads; /* besides the first of each process */
     bool parallel;    /* two children of one process ran side by side */
-    bool chose_port, switched_protocols, signalled;
+    bool chose_port, switched_protocols, signalled, runs_go;
     uint64_t gaps, clock_readings, random_bytes;
     struct hash clocks, chance; /* digests of those, whatever their order */
 };

@@ -46,6 +46,9 @@ static const char *missing_file(const struct evidence *e)
 
 static const char *concurrency(const struct evidence *e)
 {
+    if (e->original->runs_go)
+        return "Go takes the order of maps and selects from rdtsc, and runs goroutines on threads: "
+               "a replay reproduces neither.";
     if (e->original->threads)
         return "The job has threads, and a replay does not reproduce the order in which they run.";
     if (e->original->signalled)

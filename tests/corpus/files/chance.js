@@ -1,0 +1,3 @@
+const crypto = require("crypto");
+
+console.log(Math.random(), Math.random(), crypto.randomUUID(), new Date().toISOString());
