@@ -9,12 +9,15 @@ shift
 command -v dpkg-query >/dev/null || exit 0
 
 lists=$(find "$(dirname "$0")/.." -maxdepth 3 -name packages.txt)
-wanted=$(for group; do echo "$lists" | xargs -d '\n' sed -n "s/^$group: //p"; done)
-installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
-missing=
-for choices in $wanted; do
-    echo "$installed" | grep -qxE -- "$choices" || missing="$missing $choices"
-done
+wanted=$(for group; do echo "$lists" | xargs -d '\n' sed -n "s/^$group: //p"; done |
+    tr ' ' '\n' | sort -u)
+# What a package provides counts: one build of nodejs brings npm, and conflicts with Debian's.
+installed=$(dpkg-query -W -f '${db:Status-Status} ${Package},${Provides}\n' |
+    sed -n 's/^installed //p' | tr , '\n' | awk '{ print $1 }')
+missing=$(printf '%s\n' "$installed" -- "$wanted" | awk -F'|' '
+    $0 == "--" { asking = 1; next }
+    !asking { have[$0]; next }
+    { for (i = 1; i <= NF; i++) if ($i in have) next; if (NF) printf " %s", $0 }')
 [ -n "$missing" ] || exit 0
 
 if [ "$action" = check ]; then
