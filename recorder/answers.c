@@ -179,6 +179,16 @@ void answers_note_exec(const struct answers *p, uint32_t stream, pid_t tid)
         p->watch(p->watch_context, stream, tid);
 }
 
+struct span answers_log(const struct answers *p)
+{
+    return buf_span(&p->log);
+}
+
+const struct strlist *answers_exempted(const struct answers *p)
+{
+    return &p->exempt;
+}
+
 void answers_rewind(struct answers *p)
 {
     for (struct map_iter it = { 0 }; map_next(&p->queues, &it);)

@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/strlist.h"
 #include "recorder/input_log.h"
 
 struct answers;
@@ -33,6 +34,10 @@ void answers_exempt(struct answers *p, struct span name);
  */
 typedef void answers_exec_fn(void *context, uint32_t stream, pid_t tid);
 void answers_watch_execs(struct answers *p, answers_exec_fn *watch, void *context);
+
+/* What answers_add and answers_exempt were given, to make a copy in a guest. */
+struct span answers_log(const struct answers *p);
+const struct strlist *answers_exempted(const struct answers *p);
 
 /* Makes every input available again, for another run. */
 void answers_rewind(struct answers *p);

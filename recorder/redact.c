@@ -27,6 +27,8 @@ struct redactor {
     struct sink *next;
     const struct replacer *secrets;
     struct io_stream io[STREAM_COUNT];
+    int (*take_io)(void *context, enum event_kind kind, struct span bytes);
+    void *take_context;
     /*
      * The store's cache knows files as they are without redaction, and keying it by the secrets
      * would let guesses be tested against it. So files are remembered for this run alone.
@@ -186,10 +188,21 @@ struct sink *redactor_sink(struct redactor *r)
     return r->secrets ? &r->sink : r->next;
 }
 
+void redactor_divert_io(struct redactor *r,
+                        int (*take)(void *context, enum event_kind kind, struct span bytes),
+                        void *context)
+{
+    r->take_io = take;
+    r->take_context = context;
+}
+
 static int record_io(struct redactor *r, unsigned stream, struct span bytes, bool replaced)
 {
     struct event e = { .kind = EV_IO_STDIN + (stream == KEYS_STREAM ? 0 : stream) };
     struct content_ref ref;
+
+    if (r->take_io)
+        return r->take_io(r->take_context, e.kind, bytes);
     int rc = sink_put(r->next, bytes, KEEP_TAPE, &ref);
 
     if (rc < 0)

@@ -22,6 +22,10 @@ struct sink *redactor_sink(struct redactor *r);
 int redactor_io(struct redactor *r, enum event_kind kind, struct span bytes);
 /* The same for keys that reach the job's terminal when that is not its standard input. */
 int redactor_keys(struct redactor *r, struct span bytes);
+/* Sends those bytes to `take` instead, for a guest whose host does the recording. */
+void redactor_divert_io(struct redactor *r,
+                        int (*take)(void *context, enum event_kind kind, struct span bytes),
+                        void *context);
 /* Records what still waits. Call it before sealing. */
 int redactor_finish(struct redactor *r);
 

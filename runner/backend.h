@@ -25,16 +25,20 @@ struct backend_job {
     void (*route)(void *context, const struct sockaddr *to, int protocol,
                   struct recorder_route *route);
     void *route_context;
+    struct gateway *gateway; /* for a backend without `make_socket`, to hand connections to */
     struct answers *answers; /* recorded inputs to serve, or NULL */
     /* For a box, or NULL. The first process then gets `stdio` itself, unrecorded. */
     const struct recorder_series *series;
 };
 
-/* Each may be -1. */
+/* Each descriptor may be -1. */
 struct backend_control {
     int signal_fd;  /* signals for the job, as runner/signals.h writes them */
     int cancel_fd;  /* readable or closed: as SIGTERM */
     int failure_fd; /* readable: the sink has failed, so the job ends at once */
+    /* Returns when a stopped job may go on. If NULL, this process stops with the job. */
+    void (*suspend)(void *context);
+    void *context;
 };
 
 /* What the caller needs to know of the job's end, beyond what is sealed. */
@@ -56,7 +60,7 @@ struct backend_ops {
     /* Sets `sensor` and `terminal`, and adds to `details`. */
     void (*describe)(struct backend *b, struct run_start *start);
     int (*record)(struct backend *b, struct redactor *to, struct error *err);
-    /* As in struct gateway_job, with the backend as their context. */
+    /* As in struct gateway_job, with the backend as their context. Both may be NULL. */
     int (*make_socket)(void *b, int domain, int type, int protocol, struct error *err);
     bool (*attribute)(void *b, int protocol, uint16_t source_port, struct event *e);
     /* Lets the job run, and returns once all its processes are gone, with `mid_line` set. */

@@ -11,6 +11,7 @@
 #include "runner/environment.h"
 #include "runner/gateway/gateway.h"
 #include "runner/image/image.h"
+#include "runner/microvm/backend.h"
 #include "runner/obstacles.h"
 #include "runner/signals.h"
 #include "store/json.h"
@@ -55,14 +56,11 @@ static void run_free(struct run *r)
     free(r->cwd);
 }
 
-static int choose_backend(const struct run *r, const struct backend_ops **out, struct error *err)
+static const struct backend_ops *choose_backend(const struct run *r)
 {
-    const char *missing = r->policy->isolation == ISOLATION_MICROVM ? "--isolation microvm" : NULL;
-
-    *out = r->request->backend ? r->request->backend : &namespace_backend;
-    if (missing && !r->request->backend)
-        return error_fail(err, ENOTSUP, "%s is not available in this version of sandtape", missing);
-    return 0;
+    if (r->request->backend)
+        return r->request->backend;
+    return r->policy->isolation == ISOLATION_MICROVM ? &microvm_backend : &namespace_backend;
 }
 
 /* The job starts in the current folder if that lies in the workspace, and otherwise at its top. */
@@ -137,6 +135,7 @@ static void prepare_job(struct run *r)
         .allow_terminal = request->allow_terminal,
         .route = gateway_route,
         .route_context = r->gateway,
+        .gateway = r->gateway,
     };
     r->job.files = gateway_files(r->gateway, &r->job.file_count);
     if (request->stand_ins)
@@ -146,11 +145,8 @@ static void prepare_job(struct run *r)
 static int open_job(struct run *r, struct error *err)
 {
     const struct run_stand_ins *stand_ins = r->request->stand_ins;
-    const struct backend_ops *ops;
-    int rc = choose_backend(r, &ops, err);
+    int rc = find_workspace(r, err);
 
-    if (rc == 0)
-        rc = find_workspace(r, err);
     if (rc == 0 && r->policy->image)
         rc = image_open(r->request->store, r->policy->image, &r->image, err);
     if (rc == 0)
@@ -169,7 +165,7 @@ static int open_job(struct run *r, struct error *err)
     if (rc < 0)
         return rc;
     prepare_job(r);
-    return ops->open(&r->job, &r->backend, err);
+    return choose_backend(r)->open(&r->job, &r->backend, err);
 }
 
 static char *copy_or_null(const char *text)
@@ -358,7 +354,9 @@ int run_job(const struct run_request *request, struct run_outcome *out, struct e
     if (rc < 0)
         return explain_interruption(&r, rc, err);
     rc = r.backend->ops->deliver(r.backend, err);
-    if (rc < 0)
+    if (rc < 0 && out->status == RUN_INTERRUPTED)
+        error_remedy(err, "The tape is sealed, and says so: `sandtape show %s`.", out->id);
+    else if (rc < 0)
         error_remedy(err, "The tape has all of it: `sandtape output %s`.", out->id);
     return rc;
 }

@@ -28,11 +28,11 @@ struct streams {
     struct terminal *terminal;
 };
 
-static bool is_null_device(int fd)
+bool streams_input_is_empty(int fd)
 {
     struct stat st;
 
-    return fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3);
+    return fd < 0 || (fstat(fd, &st) == 0 && S_ISCHR(st.st_mode) && st.st_rdev == makedev(1, 3));
 }
 
 static int make_pipe(struct streams *s, int number, struct error *err)
@@ -41,7 +41,7 @@ static int make_pipe(struct streams *s, int number, struct error *err)
     int ends[2];
 
     /* Programs that search the folder when there is no input tell by the kind of file. */
-    if (input && (s->caller[number] < 0 || is_null_device(s->caller[number]))) {
+    if (input && streams_input_is_empty(s->caller[number])) {
         s->job_fds[number] = open("/dev/null", O_RDONLY | O_CLOEXEC);
         return s->job_fds[number] < 0 ? error_set(err, errno, "open /dev/null") : 0;
     }
@@ -55,20 +55,20 @@ static int make_pipe(struct streams *s, int number, struct error *err)
 }
 
 /* The job has one terminal, so a stream that leads to a second one gets a pipe. */
-static void choose_terminal(struct streams *s)
+void streams_choose_terminal(const int caller[3], bool on_terminal[3])
 {
     dev_t chosen = 0;
 
     for (int i = 0; i < STREAMS; i++) {
         struct stat st;
 
-        if (!isatty(s->caller[i]) || fstat(s->caller[i], &st) < 0)
+        if (!isatty(caller[i]) || fstat(caller[i], &st) < 0)
             continue;
         /* /dev/tty is another name for whichever it is. */
         dev_t device = st.st_rdev == makedev(5, 0) ? chosen : st.st_rdev;
 
         chosen = chosen ? chosen : device;
-        s->on_terminal[i] = device == chosen;
+        on_terminal[i] = device == chosen;
     }
 }
 
@@ -83,7 +83,7 @@ int streams_create(const int caller[3], bool allow_terminal, struct streams **ou
         s->job_fds[i] = s->own_fds[i] = -1;
     }
     if (allow_terminal)
-        choose_terminal(s);
+        streams_choose_terminal(caller, s->on_terminal);
     for (int i = 0; i < STREAMS && rc == 0; i++)
         rc = s->on_terminal[i] ? 0 : make_pipe(s, i, err);
     if (rc < 0)
@@ -219,7 +219,7 @@ void streams_finish(struct streams *s)
     transcript_flush(s->transcript);
 }
 
-static bool same_file(int one, int other)
+bool streams_same_file(int one, int other)
 {
     struct stat a, b;
 
@@ -234,7 +234,7 @@ bool streams_mid_line(const struct streams *s)
 
     for (int i = 0; i < STREAMS; i++) {
         bool shares = i == TERMINAL_OUTLET ? s->on_terminal[STDERR_FILENO]
-                                           : same_file(s->caller[i], s->caller[STDERR_FILENO]);
+                                           : streams_same_file(s->caller[i], s->caller[STDERR_FILENO]);
         int64_t at_ns =
             shares && s->outlets[i] ? outlet_last_output_ns(s->outlets[i], &mid_line) : 0;
 

@@ -16,6 +16,11 @@ int streams_create(const int caller[3], bool allow_terminal, struct streams **ou
                    struct error *err);
 void streams_free(struct streams *s); /* accepts NULL; before the loop is freed */
 
+/* How the caller's descriptors are told apart. */
+void streams_choose_terminal(const int caller[3], bool on_terminal[3]); /* sets only those that are */
+bool streams_input_is_empty(int fd);
+bool streams_same_file(int one, int other);
+
 /* What the job is to get: a descriptor, or -1 for its terminal. Valid until streams_start. */
 int streams_job_fd(const struct streams *s, int number);
 bool streams_use_terminal(const struct streams *s);

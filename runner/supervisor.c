@@ -11,8 +11,6 @@
 #include "runner/watchdog.h"
 
 enum {
-    CANCEL_GRACE_MS = 5000,
-    INTERRUPTS_TO_KILL = 3,
     DEADLINE_SLACK_MS = 20, /* the loop's clock is coarse */
     /* Lets a stopping job's last output, which puts the screen right, come through first. */
     SUSPEND_DELAY_MS = 50,
@@ -92,7 +90,10 @@ static void suspend(void *context)
     transcript_flush(s->transcript);
     if (terminal)
         terminal_release(terminal);
-    signals_suspend(s->suspend_group);
+    if (s->spec.control.suspend)
+        s->spec.control.suspend(s->spec.control.context);
+    else
+        signals_suspend(s->suspend_group);
     if (terminal)
         terminal_update(terminal);
     for (size_t i = 0; i < census.count; i++)

@@ -5,6 +5,11 @@
 #include "runner/limits.h"
 #include "runner/streams.h"
 
+enum {
+    CANCEL_GRACE_MS = 5000,
+    INTERRUPTS_TO_KILL = 3,
+};
+
 struct supervisor;
 
 /* All is borrowed. */

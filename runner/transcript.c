@@ -76,7 +76,8 @@ void transcript_flush(struct transcript *t)
 void transcript_input(struct transcript *t, struct span bytes)
 {
     transcript_flush(t);
-    recorder_sync(t->recorder);
+    if (t->recorder)
+        recorder_sync(t->recorder);
     redactor_io(t->redactor, EV_IO_STDIN, bytes);
 }
 

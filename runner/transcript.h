@@ -10,6 +10,7 @@
 
 struct transcript;
 
+/* For input alone, `recorder` may be NULL. */
 struct transcript *transcript_new(struct loop *loop, struct recorder *recorder,
                                   struct redactor *redactor, uint64_t output_limit_bytes);
 void transcript_free(struct transcript *t); /* accepts NULL */

@@ -187,49 +187,68 @@ static void on_link(void *connection, const struct origin_link *link)
     advance(c);
 }
 
-static void find_ends(struct connection *c, const struct sockaddr *from)
-{
-    struct sockaddr_storage wanted = { 0 };
-    socklen_t len = sizeof(wanted);
-    struct ip ip = { 0 };
-    uint16_t source_port = 0;
-
-    ip_from_socket(from, &ip, &source_port);
-    struct event who = gateway_event(c->gateway, EV_NET_CONNECT, IPPROTO_TCP, source_port);
-
-    c->process = who.process;
-    c->pid = who.pid;
-    getsockname(c->job.fd, (struct sockaddr *)&wanted, &len);
-    ip_from_socket((struct sockaddr *)&wanted, &ip, &c->port);
-    c->to = names_destination(c->gateway->names, &ip, c->port);
-    if (!c->to.named)
-        ip_format(&ip, c->address);
-    memcpy(c->name, c->to.host, sizeof(c->name));
-    c->treatment = connection_treatment(c, c->name);
-}
-
-void connection_accept(struct gateway *g, int fd, const struct sockaddr *from)
+static void begin(struct gateway *g, int fd, const struct gateway_call *call,
+                  const struct destination *to)
 {
     struct connection *c = mem_alloc(sizeof(*c));
 
     c->gateway = g;
     c->id = ++g->last_connection;
+    c->process = call->process;
+    c->pid = call->pid;
+    c->port = call->port;
+    c->to = *to;
+    if (!to->named)
+        ip_format(&call->address, c->address);
+    memcpy(c->name, to->host, sizeof(c->name));
+    c->treatment = connection_treatment(c, c->name);
     c->timer = watch_timer(g->loop, on_timer, c);
-    stream_open(&c->job, g->loop, fd, advance, c);
+    if (fd >= 0)
+        stream_open(&c->job, g->loop, fd, advance, c);
     LIST_INSERT_HEAD(&g->connections, c, link);
-    find_ends(c, from);
     struct origin_request request = { g->loop, c->to.host, c->port, on_link, c };
 
-    if (++g->open_count > g->max_open)
+    if (++g->open_count > g->max_open || fd < 0)
         connection_reset(c, outcome_of(EMFILE, "connection limit",
-                                       "%zu connections are open already", g->max_open));
-    else if (!c->to.decision.allowed)
+                                       "%zu connections are open already", g->open_count - 1));
+    else if (!c->to.decision.allowed || !g->origin)
         connection_reset(
             c,
             outcome_of(EACCES, c->to.local ? NETWORK_RULE_DEFAULT : c->to.decision.rule, "%s", ""));
     else
         c->dialing = g->origin->open(g->origin, &request);
     advance(c);
+}
+
+void connection_accept(struct gateway *g, int fd, const struct sockaddr *from)
+{
+    struct sockaddr_storage wanted = { 0 };
+    socklen_t len = sizeof(wanted);
+    struct gateway_call call = { 0 };
+    uint16_t source_port = 0;
+
+    ip_from_socket(from, &call.address, &source_port);
+    struct event who = gateway_event(g, EV_NET_CONNECT, IPPROTO_TCP, source_port);
+
+    call.process = who.process;
+    call.pid = who.pid;
+    getsockname(fd, (struct sockaddr *)&wanted, &len);
+    ip_from_socket((struct sockaddr *)&wanted, &call.address, &call.port);
+    struct destination to = names_destination(g->names, &call.address, call.port);
+
+    if (!g->options.forward)
+        return begin(g, fd, &call, &to);
+    if (to.named)
+        memcpy(call.name, to.host, sizeof(call.name));
+    g->options.forward(g->options.forward_context, fd, &call);
+}
+
+void connection_adopt(struct gateway *g, int fd, const struct gateway_call *call)
+{
+    struct span name = span_from(call->name, strnlen(call->name, sizeof(call->name)));
+    struct destination to = names_claimed(g->names, &call->address, name, call->port);
+
+    begin(g, fd, call, &to);
 }
 
 void connections_hurry(struct gateway *g)

@@ -58,6 +58,7 @@ struct connection {
 };
 
 void connection_accept(struct gateway *g, int fd, const struct sockaddr *from); /* takes `fd` */
+void connection_adopt(struct gateway *g, int fd, const struct gateway_call *call);
 void connections_hurry(struct gateway *g);   /* closes those with nothing left to deliver */
 void connections_abandon(struct gateway *g); /* closes all */
 

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/mem.h"
 #include "runner/gateway/connection.h"
 #include "runner/gateway/dns.h"
@@ -70,9 +71,10 @@ int gateway_open(const struct gateway_options *options, struct gateway **out, st
     if (!options->secrets)
         g->options.secrets = &no_secrets;
     g->resolver.fd = g->listeners[0].fd = g->listeners[1].fd = g->stop.fd = -1;
+    g->calls.fd = g->calls_write_fd = -1;
     g->names = names_new(options->rules);
     supplies_add_resolver(&g->supplies, options->hostname);
-    int rc = network_rules_offline(options->rules) ? 0 : open_way_out(g, err);
+    int rc = options->forward || network_rules_offline(options->rules) ? 0 : open_way_out(g, err);
 
     if (rc < 0)
         return error_wrap(err, rc, "set up the network gateway");
@@ -113,7 +115,7 @@ void gateway_route(void *gateway, const struct sockaddr *to, int protocol,
     route->handled = found.decision.allowed || ip_is_loopback(&ip);
     snprintf(route->host, sizeof(route->host), "%s", found.named ? found.host : "");
     snprintf(route->rule, sizeof(route->rule), "%s",
-             tcp || !g->origin ? found.decision.rule : "only TCP can leave");
+             tcp || network_rules_offline(g->options.rules) ? found.decision.rule : "only TCP can leave");
 }
 
 struct event gateway_event(struct gateway *g, enum event_kind kind, int protocol, uint16_t port)
@@ -162,6 +164,34 @@ static void on_connection(void *listener)
         continue;
 }
 
+struct adoption {
+    int fd;
+    struct gateway_call call;
+};
+
+void gateway_adopt(struct gateway *g, int fd, const struct gateway_call *call)
+{
+    const struct adoption adoption = { fd, *call };
+
+    if (io_write_all(g->calls_write_fd, &adoption, sizeof(adoption)) < 0)
+        fd_drop(&fd);
+}
+
+static bool adopt_one(struct gateway *g)
+{
+    struct adoption adoption;
+
+    if (read(g->calls.fd, &adoption, sizeof(adoption)) != sizeof(adoption))
+        return false;
+    connection_adopt(g, adoption.fd, &adoption.call);
+    return true;
+}
+
+static void on_call(void *listener)
+{
+    adopt_one(((struct listener *)listener)->gateway);
+}
+
 static void on_resume(void *gateway)
 {
     struct gateway *g = gateway;
@@ -181,7 +211,10 @@ static void on_stop(void *listener)
     struct gateway *g = ((struct listener *)listener)->gateway;
 
     watch_set(g->stop.watch, false);
-    dns_finish(g);
+    if (g->resolver.watch)
+        dns_finish(g);
+    while (g->calls.watch && adopt_one(g))
+        continue;
     for (size_t i = 0; i < COUNT_OF(g->listeners); i++)
         while (g->listeners[i].watch && accept_one(&g->listeners[i]))
             continue;
@@ -277,6 +310,17 @@ static int start_resolver(struct gateway *g, struct error *err)
     return 0;
 }
 
+static int start_calls(struct gateway *g, struct error *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_set(err, errno, "make a pipe");
+    g->calls_write_fd = ends[1];
+    watch_listener(g, &g->calls, ends[0], on_call);
+    return fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ? error_set(err, errno, "set up a pipe") : 0;
+}
+
 /* The job must not be able to take the descriptors that its recorder needs. */
 static size_t connection_limit(void)
 {
@@ -316,9 +360,9 @@ int gateway_start(struct gateway *g, const struct gateway_job *job, struct error
         return error_set(err, errno, "start the network gateway's event loop");
     g->deadline = watch_timer(g->loop, on_deadline, g);
     g->resume = watch_timer(g->loop, on_resume, g);
-    int rc = start_resolver(g, err);
+    int rc = job->make_socket ? start_resolver(g, err) : start_calls(g, err);
 
-    if (rc == 0 && g->origin)
+    if (rc == 0 && job->make_socket && !network_rules_offline(g->options.rules))
         rc = start_listeners(g, err);
     if (rc == 0)
         rc = start_thread(g, err);
@@ -354,6 +398,8 @@ void gateway_free(struct gateway *g)
     listener_close(&g->listeners[0]);
     listener_close(&g->listeners[1]);
     listener_close(&g->stop);
+    listener_close(&g->calls);
+    fd_drop(&g->calls_write_fd);
     watch_free(g->deadline);
     watch_free(g->resume);
     loop_free(g->loop);

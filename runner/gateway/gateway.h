@@ -17,6 +17,14 @@ struct authority;
 struct gateway;
 struct origin;
 
+/* A connection that a guest's gateway took from its job, for the host's gateway to make. */
+struct gateway_call {
+    uint32_t process, pid;
+    struct ip address; /* as the job dialled it */
+    uint16_t port;
+    char name[HOST_SIZE]; /* that the guest's resolver gave this address to, or "" */
+};
+
 /* All that is pointed to must outlive the gateway. */
 struct gateway_options {
     const struct network_rules *rules;
@@ -25,6 +33,12 @@ struct gateway_options {
     const char *hostname;          /* the job's own, for /etc/hosts; may be NULL */
     struct origin *origin;         /* where replies come from; NULL for the network */
     struct authority *authority; /* one that the job trusts already; NULL to make and supply one */
+    /*
+     * In a guest: the gateway only answers DNS and steers, and gives each connection to this, on
+     * its own thread. It reads no file and makes no key.
+     */
+    void (*forward)(void *context, int fd, const struct gateway_call *call);
+    void *forward_context;
 };
 
 /* With rules that allow nothing, this reads no file and makes no key. */
@@ -42,7 +56,7 @@ struct gateway_job {
     /*
      * As sandbox_socket: a descriptor or a negative errno. Called only within gateway_start, for
      * IP and netlink sockets. This process must hold CAP_NET_ADMIN over that namespace, as root
-     * and the owner of its user namespace do.
+     * and the owner of its user namespace do. NULL when the job is in a guest.
      */
     int (*make_socket)(void *context, int domain, int type, int protocol, struct error *err);
     /* As recorder_attribute; called on the gateway's thread. May be NULL. */
@@ -52,6 +66,12 @@ struct gateway_job {
 };
 
 int gateway_start(struct gateway *g, const struct gateway_job *job, struct error *err);
+
+/*
+ * Makes a guest's connection, if the rules allow it: `call` is untrusted. Takes `fd`, a TCP socket
+ * that does not block, or -1 to record that there was none to be had. Any thread may call.
+ */
+void gateway_adopt(struct gateway *g, int fd, const struct gateway_call *call);
 
 /* Delivers what the job sent last, for two seconds at most; then records the rest and stops. */
 void gateway_finish(struct gateway *g);

@@ -245,3 +245,18 @@ struct destination names_destination(struct names *n, const struct ip *ip, uint1
         to.decision = network_decide_host(n->rules, to.host, port);
     return to;
 }
+
+struct destination names_claimed(struct names *n, const struct ip *ip, struct span name,
+                                 uint16_t port)
+{
+    struct destination to = { .named = true };
+    struct ip network = ip_from_v4(NAMES_NETWORK), literal;
+
+    /* The resolver gives none of its addresses to an address, or to a name of loopback. */
+    if (!port || !ip_within(ip, &network, NAMES_PREFIX_BITS) || !host_normalise(name, to.host) ||
+        ip_parse(to.host, &literal) || strcmp(to.host, "localhost") == 0 ||
+        span_ends(span_of(to.host), ".localhost"))
+        return names_destination(n, ip, port);
+    to.decision = network_decide_host(n->rules, to.host, port);
+    return to;
+}

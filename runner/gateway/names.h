@@ -23,3 +23,6 @@ struct destination {
 
 /* Where a TCP connection to this address leads. Any thread may ask. */
 struct destination names_destination(struct names *n, const struct ip *ip, uint16_t port);
+/* The same where a guest has done the assigning, and says which name it gave that address. */
+struct destination names_claimed(struct names *n, const struct ip *ip, struct span name,
+                                 uint16_t port);

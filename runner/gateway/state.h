@@ -26,7 +26,8 @@ struct gateway {
     struct origin *origin;
 
     struct loop *loop;
-    struct listener resolver, listeners[2], stop;
+    struct listener resolver, listeners[2], stop, calls;
+    int calls_write_fd;
     struct watch *deadline, *resume;
     pthread_t thread;
     bool running;

@@ -19,6 +19,8 @@
     X("sandbox", "isolation", "namespace|microvm", "how the job is confined", ISOLATION, \
       isolation) \
     X("sandbox", "allow-emulation", NULL, "accept a microVM without KVM", SWITCH, allow_emulation) \
+    X("sandbox", "kernel", "PATH", "a microVM's kernel: a Debian package or a vmlinuz", FOLDER, \
+      kernel) \
     X("sandbox", "image", "NAME", "use an image instead of the host's system", NAME, image) \
     X("sandbox", "user", "self|root", "be root inside an image", CHOICE, user_root) \
     X("paths", "workspace", "DIR", "the folder to work in; by default this one", FOLDER, \

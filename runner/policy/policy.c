@@ -47,6 +47,7 @@ void policy_free(struct policy *p)
     }
     free(p->secrets);
     free(p->image);
+    free(p->kernel);
     free(p->workspace);
     network_rules_free(p->network);
     *p = (struct policy){ 0 };

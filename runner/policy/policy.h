@@ -42,6 +42,7 @@ struct policy {
     bool allow_emulation;
     bool user_root;
     char *image;
+    char *kernel;              /* absolute; NULL for the distribution's */
     char *workspace;           /* absolute; NULL for the current folder */
     struct strlist read;       /* absolute paths to expose */
     struct strlist hide;       /* absolute paths to hide */
