@@ -60,10 +60,11 @@ static int read_state(struct tape *t, struct error *err)
 
     t->events =
         first_seq > 0 && count > 0 ? (uint64_t)first_seq - 1 + MIN(count, BLOCK_MAX_EVENTS) : 0;
+    t->last_event_ns = MAX(0, MIN(last_ns, RUN_MAX_NS));
     t->end = (struct run_end){
         .status = running ? RUN_RUNNING : RUN_INTERRUPTED,
         .exit_code = -1,
-        .duration_ns = MAX(0, MIN(last_ns, RUN_MAX_NS)),
+        .duration_ns = t->last_event_ns,
     };
     read_seal(t, row);
     return 0;
@@ -160,6 +161,11 @@ const struct run_start *tape_start(const struct tape *t)
 const struct run_end *tape_end(const struct tape *t)
 {
     return &t->end;
+}
+
+int64_t tape_span_ns(const struct tape *t)
+{
+    return MAX(t->end.duration_ns, t->last_event_ns);
 }
 
 const char *tape_citation(const struct tape *t)

@@ -24,6 +24,8 @@ const char *tape_path(const struct tape *t);
 const struct run_start *tape_start(const struct tape *t);
 /* An unsealed tape is running or interrupted, and lasts until its latest event. */
 const struct run_end *tape_end(const struct tape *t);
+/* From its start to its end or last event. Longer than the job's duration, by the set-up. */
+int64_t tape_span_ns(const struct tape *t);
 const char *tape_citation(const struct tape *t); /* NULL when unsealed */
 uint64_t tape_event_count(const struct tape *t);
 struct store *tape_store(const struct tape *t);

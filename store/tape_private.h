@@ -20,6 +20,7 @@ struct tape {
     struct hash start_digest;
     struct run_end end;
     uint64_t events;
+    int64_t last_event_ns; /* from the start */
 
     bool sealed;
     struct seal seal;

@@ -85,7 +85,7 @@ static void add_run(struct buf *out, struct tape *tape, const struct verify_repo
 static void add_monitor(struct buf *out, struct tape *tape)
 {
     const struct run_start *start = tape_start(tape);
-    int64_t end_ns = (int64_t)((uint64_t)start->started_ns + (uint64_t)tape_end(tape)->duration_ns);
+    int64_t end_ns = (int64_t)((uint64_t)start->started_ns + (uint64_t)tape_span_ns(tape));
     AUTO(buf_free) struct buf command = { 0 };
     struct hash policy = hash_of(start->policy ?: "", span_of(start->policy).len);
     char hex[HASH_HEX_SIZE];

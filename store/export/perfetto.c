@@ -113,8 +113,7 @@ int export_perfetto(const struct export_job *job, struct error *err)
 {
     AUTO(exporter_free) struct exporter s = { .job = job };
     const struct run_start *start = tape_start(job->tape);
-    const struct run_end *end = tape_end(job->tape);
-    int64_t end_ns = (int64_t)((uint64_t)start->started_ns + (uint64_t)end->duration_ns);
+    int64_t end_ns = (int64_t)((uint64_t)start->started_ns + (uint64_t)tape_span_ns(job->tape));
     struct trace t = { .started_ns = start->started_ns, .sample_ns = start->started_ns };
 
     buf_printf(&s.text,
@@ -125,7 +124,7 @@ int export_perfetto(const struct export_job *job, struct error *err)
     open_record(&s.text, &t, 'X', RUN_PID, start->started_ns, buf_span(&t.name));
     add_microseconds(&s.text, "dur", start->started_ns, end_ns);
     buf_add_text(&s.text, ",\"cat\":\"run\",\"args\":{");
-    exporter_member(&s.text, "status", span_of(run_status_name(end->status)));
+    exporter_member(&s.text, "status", span_of(run_status_name(tape_end(job->tape)->status)));
     exporter_member(&s.text, "principal", span_of(start->principal));
     exporter_member(&s.text, "citation", span_of(tape_citation(job->tape)));
     buf_add_text(&s.text, "}}");

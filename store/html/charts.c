@@ -148,7 +148,7 @@ static void put_chart(struct page *p, const struct point *points, size_t index, 
 int html_charts(struct page *p, struct error *err)
 {
     AUTO(mem_drop) struct point *points = mem_alloc(POINTS * sizeof(*points));
-    double whole_ns = (double)MAX(tape_end(p->tape)->duration_ns, 1000);
+    double whole_ns = (double)MAX(tape_span_ns(p->tape), 1000);
     size_t used = 0;
     int rc = gather(p, points, whole_ns, err);
 

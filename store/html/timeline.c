@@ -56,7 +56,7 @@ static void put_lane(struct page *p, sqlite3_stmt *row, double whole_us)
 int html_timeline(struct page *p, struct error *err)
 {
     AUTO(stmt_drop) sqlite3_stmt *rows = NULL;
-    int64_t whole_ns = MAX(tape_end(p->tape)->duration_ns, 1000);
+    int64_t whole_ns = MAX(tape_span_ns(p->tape), 1000);
     uint64_t shown = 0;
     sqlite3 *db;
     int rc = tape_tables(p->tape, &db, err);

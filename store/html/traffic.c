@@ -47,11 +47,20 @@ static int put_requests(struct page *p, struct error *err)
     return MIN(rc, 0);
 }
 
+/* The C library tries a socket that is not there on every look-up of a user or a host. */
+static bool is_routine(const struct summary_connection *c)
+{
+    return strcmp(c->result, "ENOENT") == 0 && path_is_routine(span_of(c->address), NULL);
+}
+
 int html_network(struct page *p, struct error *err)
 {
     const struct summary *s = &p->summary;
+    size_t routine = 0;
 
-    if (s->connection_count == 0) {
+    for (size_t i = 0; i < s->connection_count; i++)
+        routine += is_routine(&s->connections[i]);
+    if (s->connection_count == routine) {
         html(p, "<p class=none>The run made no use of the network.</p>");
         return 0;
     }
@@ -62,6 +71,8 @@ int html_network(struct page *p, struct error *err)
         AUTO(buf_free) struct buf peer = { 0 };
         bool traffic = c->bytes_sent || c->bytes_received;
 
+        if (is_routine(c))
+            continue;
         describe_peer(&peer, span_of(c->host), span_of(c->address), c->port);
         html(p, "\n<tr>");
         put_verdict(p, c->verdict);

@@ -33,3 +33,10 @@ load review
     record -- sort customers.csv
     run -0 sandtape verify --all
 }
+
+@test "exports span every event of a run, and the page leaves out a name service that is not there" {
+    record -- python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect_ex("/run/nscd/socket")'
+    sandtape export last --format perfetto |
+        jq -e '(.traceEvents? // .) | map(select(.ph == "X") | .ts + .dur) | .[0] + 0.001 >= max'
+    contains "$(sandtape export last --format html)" 'made no use of the network'
+}
