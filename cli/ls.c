@@ -79,11 +79,8 @@ static int read_filter(const struct cli_args *args, struct catalog_filter *f, st
     const struct {
         const char *name;
         struct strlist *list;
-    } lists[] = { { "read", &f->read },
-                  { "wrote", &f->wrote },
-                  { "exec", &f->executed },
-                  { "host", &f->hosts },
-                  { "label", &f->labels } };
+    } lists[] = { { "read", &f->read },       { "wrote", &f->wrote }, { "exec", &f->executed },
+                  { "touched", &f->touched }, { "host", &f->hosts },  { "label", &f->labels } };
     int64_t limit = 0;
     int rc = read_times(args, f, err);
 
@@ -149,6 +146,7 @@ static const struct cli_option options[] = {
     { "read", "GLOB", "runs that read such a file", 0 },
     { "wrote", "GLOB", "runs that created, changed, renamed or deleted one", 0 },
     { "exec", "GLOB", "runs that executed such a program", 0 },
+    { "touched", "GLOB", "runs that did any of these three", 0 },
     { "hash", "SHA256|FILE", "runs that read or wrote this content, under any name", 0 },
     { "host", "GLOB", "runs that tried to reach such a host or address", 0 },
     { "denied", NULL, "runs that were refused a call, a host or a file", 0 },
@@ -168,7 +166,7 @@ static const struct cli_command ls_command = {
     .usage = "[OPTIONS]",
     .summary = "List and search runs, newest first",
     .details =
-        "A run must pass every option; --read, --wrote, --exec, --host and --label can be\n"
+        "A run must pass every option; --label and those that take a path or a host can be\n"
         "repeated. A GLOB without a leading slash matches in any folder, and one that matches\n"
         "a folder covers all below it.\n\n"
         "  sandtape ls --read payments.csv --since 2026-07-01 --until 2026-09-30\n"

@@ -41,6 +41,7 @@ void catalog_update(struct store *store);
 /* A run must pass every test that is set, and every item of each list. Zeroed, all runs pass. */
 struct catalog_filter {
     struct strlist read, wrote, executed; /* globs, as for path_matches */
+    struct strlist touched;               /* any of the three */
     struct strlist hosts;                 /* globs over names and addresses, in either case */
     struct strlist labels;                /* KEY=VALUE, or KEY for any value */
     const struct hash *hash;              /* content that the run read, executed or wrote */

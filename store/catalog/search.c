@@ -7,6 +7,7 @@
 #include "store/catalog/private.h"
 
 #define TERMS "SELECT text, term, first_batch, last_batch FROM catalog_terms WHERE "
+#define KIND(kind) (1U << (kind))
 
 enum {
     MAX_PROBES = 100 /* for each batch, on average; beyond that, reading all postings is quicker */
@@ -149,7 +150,8 @@ static int end_test(struct search *s)
     return rc;
 }
 
-static int test_each(struct search *s, const struct strlist *patterns, enum term_kind kind,
+/* `kinds` is a sum of KIND. Each pattern must match a term of one of them. */
+static int test_each(struct search *s, const struct strlist *patterns, unsigned kinds,
                      match_fn *matches)
 {
     int rc = 0;
@@ -158,9 +160,13 @@ static int test_each(struct search *s, const struct strlist *patterns, enum term
         AUTO(mem_drop) char *pattern = mem_strdup(patterns->items[i]);
         size_t skip = matches == path_matches && span_starts(span_of(pattern), "./") ? 2 : 0;
 
-        for (char *at = pattern; kind == TERM_HOST && *at; at++)
+        for (char *at = pattern; kinds == KIND(TERM_HOST) && *at; at++)
             *at = (char)tolower((unsigned char)*at);
-        rc = find_terms(s, kind, span_of(pattern + skip), matches) ?: end_test(s);
+        for (unsigned kind = 0; rc == 0 && KIND(kind) <= kinds; kind++)
+            if (kinds & KIND(kind))
+                rc = find_terms(s, kind, span_of(pattern + skip), matches);
+        if (rc == 0)
+            rc = end_test(s);
     }
     return rc;
 }
@@ -176,11 +182,12 @@ static int test_terms(struct search *s, const struct catalog_filter *f)
     s->batch_count = last_slot / RUNS_PER_BATCH + 1;
     s->passed = mem_alloc((size_t)s->batch_count * sizeof(*s->passed));
     memset(s->passed, 0xff, (size_t)s->batch_count * sizeof(*s->passed));
-    int rc = test_each(s, &f->read, TERM_READ, path_matches)
-        ?: test_each(s, &f->wrote, TERM_WROTE, path_matches)
-        ?: test_each(s, &f->executed, TERM_EXECUTED, path_matches)
-        ?: test_each(s, &f->hosts, TERM_HOST, host_matches)
-        ?: test_each(s, &f->labels, TERM_LABEL, label_matches);
+    int rc = test_each(s, &f->read, KIND(TERM_READ), path_matches)
+        ?: test_each(s, &f->wrote, KIND(TERM_WROTE), path_matches)
+        ?: test_each(s, &f->executed, KIND(TERM_EXECUTED), path_matches)
+        ?: test_each(s, &f->touched, KIND(TERM_READ) | KIND(TERM_WROTE) | KIND(TERM_EXECUTED), path_matches)
+        ?: test_each(s, &f->hosts, KIND(TERM_HOST), host_matches)
+        ?: test_each(s, &f->labels, KIND(TERM_LABEL), label_matches);
 
     if (rc < 0 || !f->hash)
         return rc;
@@ -276,7 +283,7 @@ int catalog_list(struct catalog *c, const struct catalog_filter *f, catalog_visi
 {
     struct search s = { .catalog = c, .err = err };
     bool by_terms = f->read.count || f->wrote.count || f->executed.count || f->hosts.count ||
-                    f->labels.count || f->hash;
+                    f->touched.count || f->labels.count || f->hash;
     int rc = by_terms ? catalog_complete(c, err) : 0;
 
     if (rc == 0)
@@ -300,6 +307,7 @@ void catalog_filter_free(struct catalog_filter *f)
     strlist_free(&f->read);
     strlist_free(&f->wrote);
     strlist_free(&f->executed);
+    strlist_free(&f->touched);
     strlist_free(&f->hosts);
     strlist_free(&f->labels);
 }
