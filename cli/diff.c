@@ -89,8 +89,9 @@ static int print_patch(struct view *v, struct error *err)
             rc = write_change(v, &v->changes.items[i], &options, &result, err);
     if (v->left_out && !print_is_terminal(stdout))
         files_note("the patch only names %" PRIu64 " file%s%s", v->left_out, plural(v->left_out),
-                   v->binary ? " whose content is not on the tape"
-                             : "; --binary carries binary and very large ones too");
+                   v->binary
+                       ? " whose content is not on the tape"
+                       : "; --binary carries binary and very large ones, if the tape has them");
     if (v->redacted)
         files_note("in %" PRIu64 " file%s a placeholder stands for a declared secret", v->redacted,
                    plural(v->redacted));

@@ -116,14 +116,17 @@ static int offer_path(void *context, const struct event *e)
 int files_unknown_path(struct tape *t, const char *path, struct error *err)
 {
     struct neighbour n = { .spelling.typed = path_name(span_of(path)).data };
-    int rc = error_fail(err, ENOENT, "%.*s is not on the tape: the job neither read nor changed it",
-                        SPAN_ARG(state_relative(t, span_of(path))));
+    int rc = error_fail(
+        err, ENOENT, "%.*s is not on the tape: the job neither read nor changed it under that name",
+        SPAN_ARG(state_relative(t, span_of(path))));
 
     state_scan(t, offer_path, &n, NULL);
     if (n.path && strcmp(n.path, path) != 0)
         error_remedy(err, "Did you mean %.*s?", SPAN_ARG(state_relative(t, span_of(n.path))));
     else
-        error_remedy(err, "`sandtape events %s --kind file` lists the files that it did.",
+        error_remedy(err,
+                     "`sandtape events %s --kind file` lists the files that it did; a symbolic "
+                     "link goes by its target.",
                      tape_start(t)->id);
     free(n.name);
     free(n.path);

@@ -61,8 +61,20 @@ static void show_branch(struct drawing *d, size_t index, size_t *rows)
     }
 }
 
-/* Follows the largest subtree downwards, which is where the work was done. */
-static void show_trunk(struct drawing *d, size_t *rows)
+static bool lasted_longer(const struct summary_process *a, const struct summary_process *b)
+{
+    return a->end_ns - a->start_ns > b->end_ns - b->start_ns;
+}
+
+static bool has_more_below(const struct summary_process *a, const struct summary_process *b)
+{
+    return a->descendants > b->descendants;
+}
+
+/* Follows the greatest child downwards, which is where the work was done. */
+static void show_trunk(struct drawing *d, size_t *rows,
+                       bool (*greater)(const struct summary_process *,
+                                       const struct summary_process *))
 {
     const struct summary_process *items = d->list->items;
 
@@ -71,7 +83,7 @@ static void show_trunk(struct drawing *d, size_t *rows)
         size_t largest = first;
 
         for (size_t i = first; i < end; i += items[i].descendants + 1)
-            if (items[i].descendants > items[largest].descendants)
+            if (greater(&items[i], &items[largest]))
                 largest = i;
         show_branch(d, largest, rows);
         first = largest + 1;
@@ -104,7 +116,8 @@ static void choose(struct drawing *d)
         if (failure_spread(d, i))
             show_branch(d, i, &rows);
     rows += FOLDED_ROWS / 3;
-    show_trunk(d, &rows);
+    show_trunk(d, &rows, lasted_longer);
+    show_trunk(d, &rows, has_more_below);
     for (size_t i = count; i-- > 0;)
         if (has_failed(&items[i]) && d->shown[d->parents[i]])
             show_branch(d, i, &rows);

@@ -124,6 +124,19 @@ static int split_citation(char *text, const char *typed, char cited[33], struct 
     return 0;
 }
 
+/* A citation that was copied from prose brings its quotes, brackets or full stop. */
+static void unwrap_citation(struct buf *word)
+{
+    size_t lead = strspn(word->data, "`'\"*([<"), len = word->len - lead;
+
+    if (!span_starts(span_of(word->data + lead), "sandtape:"))
+        return;
+    memmove(word->data, word->data + lead, len);
+    while (strchr("`'\"*)]>.,;", word->data[len - 1]))
+        len--;
+    buf_resize(word, len);
+}
+
 int tape_find(struct store *store, const char *name, struct buf *path, char cited[33],
               char id[RUN_ID_LEN + 1], struct error *err)
 {
@@ -135,6 +148,7 @@ int tape_find(struct store *store, const char *name, struct buf *path, char cite
     for (const char *at = name; *at; at++)
         if (!isspace((unsigned char)*at))
             buf_add_char(&word, (char)tolower((unsigned char)*at));
+    unwrap_citation(&word);
     if (span_starts(buf_span(&word), "sandtape:") && !strchr(name, '/')) {
         rc = split_citation(word.data, name, cited, err);
     } else if (strpbrk(name, "/.")) {

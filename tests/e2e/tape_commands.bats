@@ -92,7 +92,7 @@ except OSError:
     id=$(basename "$first" .tape)
     citation=$(sandtape show last --json | jq -r .citation)
     second=$(sample busy)
-    for name in "$id" "${id:0:12}" "${id^^}" "$citation" " ${citation^^}"$'\r' "$first" 'a copy?#%.tape'; do
+    for name in "$id" "${id:0:12}" "${id^^}" "$citation" " ${citation^^}"$'\r' "(\`$citation\`)." "$first" 'a copy?#%.tape'; do
         same "$(sandtape show "$name" --json | jq -r .id)" "$id"
     done
     same "$(sandtape show last --json | jq -r .tape)" "$second"
@@ -216,8 +216,7 @@ sys.exit(re.search("[\0-\x09\x0b\x0c\x0e-\x1f\x7f-\x9f\u202e]|\r[^\n]", open("sc
 
 @test "cat warns of a tape that may lack the last version" {
     sample busy abandon
-    run -0 --separate-stderr sandtape cat last report.csv
-    contains "$stderr" 'the run was interrupted'
+    contains "$(sandtape cat last report.csv 2>&1 >/dev/null)" 'the run was interrupted'
 }
 
 @test "help lists doctor beside run, and keeps options in one column" {
@@ -262,4 +261,9 @@ sys.exit(re.search("[\0-\x09\x0b\x0c\x0e-\x1f\x7f-\x9f\u202e]|\r[^\n]", open("sc
     record -- sh -c 'for i in 1 2 3 4 5 6; do sh -c "sh -c \"/bin/false; :\"; :"; done
         sh -c "sh -c \"for i in 1 2 3 4; do /bin/echo work; done; :\"; :"; :'
     contains "$(sandtape show last)" '/bin/echo work'
+}
+
+@test "a folded tree keeps the child that took the time" {
+    record -- sh -c 'for i in 1 2 3 4 5 6 7 8; do (/bin/true; :); done; sleep 1; :'
+    [[ $(sandtape show last) == *'└ sleep 1'* ]]
 }
