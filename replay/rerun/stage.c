@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
 
@@ -114,6 +115,7 @@ static struct run_request request_for(const struct stage *s, const struct stage_
     return (struct run_request){
         .store = options->store,
         .argv = s->original->argv.items,
+        .labels = options->labels,
         .details = options->details,
         .parent = tape_citation(s->original->tape),
         .allow_terminal = true,
@@ -159,6 +161,18 @@ static bool has_fired(int timer)
     return read(timer, &count, sizeof(count)) > 0;
 }
 
+/* A descriptor that is readable once either of two is; -1 unless there are two. */
+static int watch_both(int first, int second)
+{
+    AUTO(fd_drop) int fd = first < 0 || second < 0 ? -1 : epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event readable = { .events = EPOLLIN };
+
+    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, first, &readable) < 0 ||
+        epoll_ctl(fd, EPOLL_CTL_ADD, second, &readable) < 0)
+        return -1;
+    return fd_take(&fd);
+}
+
 int stage_replay(struct stage *s, const struct stage_options *options, struct performance *out,
                  struct error *err)
 {
@@ -168,9 +182,10 @@ int stage_replay(struct stage *s, const struct stage_options *options, struct pe
     AUTO(feeder_drop) struct feeder *feeder = NULL;
     /* A run that was cancelled is cancelled again, as long after its start. */
     AUTO(fd_drop)
-    int timer = end->status == RUN_CANCELLED && options->cancel_fd < 0
+    int timer = end->status == RUN_CANCELLED
                     ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)
                     : -1;
+    AUTO(fd_drop) int both = watch_both(timer, options->cancel_fd);
     int rc = servers_new(o->tape, s->scratch.fd, &servers, err);
 
     if (rc < 0 || (rc = feeder_new(o->tape, &feeder, err)) < 0)
@@ -181,12 +196,14 @@ int stage_replay(struct stage *s, const struct stage_options *options, struct pe
     struct policy policy = o->policy;
 
     *out = (struct performance){ .timeout_ms = options->timeout_ms ?: timeout_for(o) };
+    if (options->max_timeout_ms)
+        out->timeout_ms = MIN(out->timeout_ms, options->max_timeout_ms);
     policy.limits[LIMIT_TIMEOUT].value = (uint64_t)out->timeout_ms;
     answers_rewind(o->answers);
     stand_ins.answers = o->answers;
     request.policy = &policy;
     request.stand_ins = &stand_ins;
-    request.cancel_fd = MAX(timer, options->cancel_fd);
+    request.cancel_fd = both >= 0 ? both : options->cancel_fd >= 0 ? options->cancel_fd : timer;
     request.on_stage = on_stage;
     request.context = &cues;
     memcpy(request.stdio, feeder_stdio(feeder), sizeof(request.stdio));

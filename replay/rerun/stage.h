@@ -15,10 +15,12 @@ DEFINE_DROP(stage_drop, struct stage *, stage_free)
 /* What both kinds of run take. The store must exist. */
 struct stage_options {
     struct store *store;
-    json_t *details;    /* sealed into the new tape; may be NULL */
-    int64_t timeout_ms; /* for a replay; 0 to go by the recorded run */
-    int cancel_fd;      /* or -1 */
-    bool own_process;   /* as in run_request */
+    json_t *details;        /* sealed into the new tape; may be NULL */
+    json_t *labels;         /* likewise */
+    int64_t timeout_ms;     /* for a replay; 0 to go by the recorded run */
+    int64_t max_timeout_ms; /* caps either; 0 for no cap */
+    int cancel_fd;          /* or -1 */
+    bool own_process;       /* as in run_request */
 };
 
 struct performance {
