@@ -55,10 +55,6 @@ json_t *sandbox_describe(const struct sandbox *s)
     describe_mounts(&s->view, details);
     for (size_t i = 0; i < s->notes.count; i++)
         append_text(notes, s->notes.items[i]);
-    if (s->id.is_root && !s->id.has_range)
-        append_text(notes,
-                    "Root is the image's only user here, so changes of owner have no effect; "
-                    "with sudo it has them all.");
     if (s->scratch.in_memory)
         append_text(notes, "The job's files count as its memory, since scratch space is not on a "
                            "disk; SANDTAPE_SCRATCH names a folder for it.");

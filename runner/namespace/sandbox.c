@@ -48,6 +48,10 @@ int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct
             strlist_add(&s->read_only, s->view.mounts[i].path);
     if (s->id.is_root)
         strlist_add(&s->read_only, "/proc");
+    /* A microVM's job runs in the guest's own sandbox, which has every ID. */
+    if (s->id.is_root && !s->id.has_range && spec->policy->isolation != ISOLATION_MICROVM)
+        strlist_add(&s->notes, "Root is the image's only user here, so changes of owner have no "
+                               "effect; with sudo it has them all.");
     if (!s->id.privileged) {
         s->target.context = s;
         s->target.before_folder_rename = sandbox_before_folder_rename;
