@@ -152,6 +152,14 @@ struct span input_key(const struct record *r, __u32 *number)
     return span_from(number, sizeof(*number));
 }
 
+bool input_is_echo(const struct record *r)
+{
+    struct span path = r->text[TEXT_BASE], name = path_name(path);
+
+    return record_input_call(r->head.nr)->kind == INPUT_READ && !span_is(path, "/proc/cmdline") &&
+           (span_is(name, "environ") || span_is(name, "cmdline") || span_is(name, "mem"));
+}
+
 void decode_input(struct decoder *d, const struct record *r, struct process *p, struct span answer)
 {
     const struct input_call *call = record_input_call(r->head.nr);
@@ -161,7 +169,7 @@ void decode_input(struct decoder *d, const struct record *r, struct process *p, 
     head.result = (int64_t)r->head.file.token;
     inputs_probe(d, r, TEXT_BASE);
     /* Whether a name exists is replayed by making it exist. */
-    if (call->kind == INPUT_PROBE || head.result < 0)
+    if (call->kind == INPUT_PROBE || head.result < 0 || input_is_echo(r))
         return;
     if (answer.len != (record_arg(r, call->out) ? input_size(call, head.result) : 0))
         return decoder_cut_inputs(d, "the job took in more than 4 MiB of random bytes in one call");

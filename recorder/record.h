@@ -29,6 +29,11 @@ int record_open_flags(const struct record *r);
 /* What tells one question of a job from another, in the log of inputs. The first may use `number`.
  */
 struct span input_key(const struct record *r, __u32 *number);
+/*
+ * Whether this reads the job's own memory back through /proc. That is no input, and read in pieces
+ * it could carry a secret past redaction.
+ */
+bool input_is_echo(const struct record *r);
 struct hash input_exec_key(struct span cwd, struct span argv);
 
 /* Gives `fd` as a descriptor that can be read, or -1. It stays the record's. */

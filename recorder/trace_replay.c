@@ -84,7 +84,7 @@ int64_t serve_answer(struct tracer *t, struct thread *thread, int64_t result)
     uint64_t out = record_arg(r, call->out);
     struct answer answer;
 
-    if (result < 0)
+    if (result < 0 || input_is_echo(&thread->call.record))
         return result;
     if (call->kind == INPUT_CLOCK)
         return serve_clock(t, thread, result);

@@ -169,6 +169,17 @@ open("deep", "w").write("found")'
     no_gaps
 }
 
+@test "reads of /proc are kept for replay, but not those of the job's own environment" {
+    logged() {
+        record -- sh -c 'dd bs=1 if="$1" of=/dev/null status=none' - "$1"
+        events .size --kind replay.inputs | awk '{ n += $1 } END { print n }'
+    }
+    local none
+    none=$(logged /dev/null)
+    (($(logged /proc/self/limits) > none + 10000))
+    (($(logged /proc/self/environ) < none + 1000))
+}
+
 @test "a name with a newline and invalid UTF-8 keeps its exact bytes" {
     local name=$'two\nlines \xff\xfe'
     record -- touch "$name"
