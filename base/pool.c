@@ -35,7 +35,7 @@ void *pool_take(struct pool *p, size_t size)
 {
     size_t grains = howmany(size, POOL_GRAIN);
 
-    if (grains > MAX_GRAINS)
+    if (size > MAX_GRAINS * POOL_GRAIN)
         return mem_alloc(size);
     if (p->spare[grains])
         return memset(pop(&p->spare[grains]), 0, size);
@@ -53,7 +53,7 @@ void pool_give(struct pool *p, void *object, size_t size)
 {
     size_t grains = howmany(size, POOL_GRAIN);
 
-    if (grains > MAX_GRAINS)
+    if (size > MAX_GRAINS * POOL_GRAIN)
         free(object);
     else
         push(&p->spare[grains], object);
