@@ -153,7 +153,7 @@ static const struct phrase phrases[EVENT_KIND_LIMIT] = {
     [EV_FILE_RENAME] = { "{path} ->_{to}", "" },
     [EV_FILE_LINK] = { "{path} as_{to}", "" },
     [EV_FILE_SYMLINK] = { "{path} ->_{to}", "" },
-    [EV_FILE_ATTR] = { "{path}", "" },
+    [EV_FILE_ATTR] = { "{path} mtime={mtime_ns}", "" },
     [EV_FILE_ORIGINAL] = { "{path} ->_{to} ({size})", ROUTINE },
     [EV_DIR_CREATE] = { "{path}", "mode" },
     [EV_DIR_DELETE] = { "{path}", "" },
@@ -175,7 +175,7 @@ static const struct phrase phrases[EVENT_KIND_LIMIT] = {
     [EV_LIMIT_HIT] = { "{limit} ({value})", "" },
     [EV_PACKAGE_INSTALL] = { "{manager} {name} {version}", "path" },
     [EV_USAGE] = { "CPU_{cpu_us}, memory_{anon_bytes}, cache_{cache_bytes}, processes_{processes}",
-                   "read_bytes write_bytes disk_bytes" },
+                   "peak_memory_bytes read_bytes write_bytes disk_bytes" },
     [EV_REPLAY_INPUTS] = { "{size}", ROUTINE },
     [EV_RECORD_GAP] = { "{reason} {path}", "" },
 };
