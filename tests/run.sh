@@ -48,14 +48,13 @@ copy_for_ordinary_user() {
 
 # suite KIND [NAME]: runs one suite, and prints a line for it, then whatever did not pass.
 suite() {
-    local log="$scratch/$1-${2//\//-}.tap" started=$SECONDS
+    local log="$scratch/$1-${2//\//-}.tap" TIMEFORMAT='%0R s, CPU %0U + %0S s'
 
-    if ! "$@" >"$log" 2>&1 </dev/null && ! grep -q '^not ok' "$log"; then
+    if ! { time "$@" >"$log" 2>&1 </dev/null; } 2>"$log.time" && ! grep -q '^not ok' "$log"; then
         echo "not ok - $* ended in failure" >>"$log"
     fi
     {
-        printf '%-52s %4d tests %4d s\n' "$*" "$(grep -cE '^(not )?ok' "$log")" \
-            $((SECONDS - started))
+        printf '%-52s %4d tests in %s\n' "$*" "$(grep -cE '^(not )?ok' "$log")" "$(<"$log.time")"
         if grep -E '^not ok' "$log" | grep -qvi '# skip'; then
             grep -vE '^ok' "$log" | head -150
         fi
