@@ -127,6 +127,36 @@ static void say_sandbox(struct report *r)
                r->start->record ?: "unknown");
 }
 
+/* The console matters only when the guest went wrong, and then mostly its end. */
+static void say_guest(struct report *r)
+{
+    const json_t *machine = json_object_get(r->start->details, "microvm");
+    const json_t *ending = json_object_get(r->end->details, "microvm");
+    const char *accelerator = json_string_value(json_object_get(machine, "accelerator"));
+    struct span console = span_of(json_string_value(json_object_get(ending, "console"))), line;
+    size_t lines = 0;
+
+    if (!machine)
+        return;
+    r->sheet.label = "Guest";
+    sheet_line(&r->sheet, COLOR_NONE, "Linux %s under %s, with %s of memory",
+               json_string_value(json_object_get(machine, "kernel")) ?: "unknown",
+               span_is(span_of(accelerator), "kvm") ? "KVM" : "emulation",
+               format_size(json_integer_value(json_object_get(machine, "memory_bytes"))).text);
+    if (!json_object_get(ending, "fault"))
+        return;
+    for (struct span rest = console; span_split(&rest, '\n', &line);)
+        lines++;
+    size_t hidden = lines - report_shown(r, lines, SHORT_LIST);
+
+    r->sheet.label = "Console";
+    report_more(r, hidden, "show", " --all");
+    for (size_t i = 0; span_split(&console, '\n', &line); i++)
+        if (i >= hidden)
+            sheet_line(&r->sheet, COLOR_NONE, "%.*s", (int)line.len - span_ends(line, "\r"),
+                       line.data);
+}
+
 static void say_change(struct report *r, const struct summary_change *change)
 {
     bool created = strcmp(change->change, "created") == 0;
@@ -408,6 +438,7 @@ void report_full(FILE *out, const struct summary *s, bool all)
     say_command(&r);
     say_origin(&r);
     say_sandbox(&r);
+    say_guest(&r);
     say_inputs(&r);
     say_changes(&r, "");
     say_deleted_scripts(&r);

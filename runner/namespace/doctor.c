@@ -1,12 +1,12 @@
 /* Each probe does the real thing once, and undoes it. */
+#include "runner/microvm/helper.h"
+#include "runner/microvm/hypervisor.h"
 #include "runner/namespace/doctor.h"
 
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/kvm.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/fanotify.h>
 #include <sys/ioctl.h>
@@ -173,69 +173,22 @@ static bool probe_cgroups(struct examination *x, struct error *err)
 static bool probe_kvm(struct examination *x, struct error *err)
 {
     (void)x;
-#ifdef __x86_64__
-    AUTO(buf_free) struct buf cpu = { 0 };
-
-    /* Some hosts have the device but no hardware behind it. */
-    io_read_file(AT_FDCWD, "/proc/cpuinfo", 16 << 20, &cpu);
-    if (!strstr(buf_text(&cpu), " vmx") && !strstr(buf_text(&cpu), " svm"))
-        return lacking(err, 0, "the processor shows neither vmx nor svm");
-#endif
-    AUTO(fd_drop) int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
-    AUTO(fd_drop) int machine = kvm < 0 ? -1 : ioctl(kvm, KVM_CREATE_VM, 0);
-    AUTO(fd_drop) int processor = machine < 0 ? -1 : ioctl(machine, KVM_CREATE_VCPU, 0);
-    int errnum = errno;
-
-    if (processor >= 0)
-        return found(err, "made a machine with one processor");
-    error_format(err, errnum, "make a machine with /dev/kvm");
-    if (errnum == EACCES)
-        error_remedy(err, "sudo usermod -aG kvm \"$USER\", then log in again");
-    return false;
-}
-
-static int read_output(char *const *argv, struct buf *out)
-{
-    posix_spawn_file_actions_t actions;
-    int ends[2];
-    pid_t pid;
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -errno;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    int rc = -posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ);
-
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (rc == 0)
-        io_read_all(ends[0], 1 << 20, out);
-    close(ends[0]);
-    if (rc == 0)
-        waitpid(pid, NULL, 0);
-    return rc;
+    return hypervisor_try_kvm(err) == 0 && found(err, "a machine made with it ran an instruction");
 }
 
 static bool probe_qemu(struct examination *x, struct error *err)
 {
-    static const char *const daemons[] = { "/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd",
-                                           "/usr/lib/virtiofsd" };
-    char *const argv[] = { "qemu-system-x86_64", "-machine", "help", NULL };
+    AUTO(hypervisor_free) struct hypervisor h = { 0 };
     AUTO(buf_free) struct buf machines = { 0 };
-    int rc = read_output(argv, &machines);
 
     (void)x;
-    if (rc == -ENOENT || rc == -EACCES)
-        return lacking(err, 0, "%s is not on PATH", argv[0]);
-    if (rc < 0)
-        return lacking(err, -rc, "run %s", argv[0]);
+    if (hypervisor_find(&h, err) < 0 ||
+        helper_run(&(struct helper_call){ .argv = (const char *[]){ h.qemu, "-M", "help", NULL } },
+                   &machines, err) < 0)
+        return false;
     if (!strstr(buf_text(&machines), "\nmicrovm "))
-        return lacking(err, 0, "%s does not offer the microvm machine", argv[0]);
-    for (size_t i = 0; i < COUNT_OF(daemons); i++)
-        if (access(daemons[i], X_OK) == 0)
-            return found(err, "it offers the microvm machine; %s", daemons[i]);
-    return lacking(err, 0, "virtiofsd is not installed");
+        return lacking(err, 0, "%s does not offer the microvm machine", h.qemu);
+    return found(err, "it offers the microvm machine; %s", h.virtiofsd);
 }
 
 #define PTRACE_INSTEAD "the ptrace sensor records instead: slower, and no debugger works in the job"
