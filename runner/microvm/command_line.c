@@ -7,8 +7,11 @@
 #include "base/mem.h"
 #include "runner/microvm/jail.h"
 
-/* x86-64-v2. The later extensions are slower to emulate than to do without. */
-#define EMULATED_CPU "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+aes,+pclmulqdq"
+/*
+ * x86-64-v2: the later extensions are slower to emulate than to do without. Lacking rdrand, the
+ * guest would spend a second on gathering its first random numbers.
+ */
+#define EMULATED_CPU "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+aes,+pclmulqdq,+rdrand"
 #define KERNEL_ARGUMENTS \
     "console=ttyS0 panic=-1 oops=panic reboot=t pci=off loglevel=3 cryptomgr.notests " \
     "rcupdate.rcu_expedited=1 LD_LIBRARY_PATH=/libraries"
@@ -58,8 +61,8 @@ static char *kernel_arguments(const struct machine_spec *spec, const struct cycl
     if (spec->kvm)
         return mem_strdup(KERNEL_ARGUMENTS " -- " GUEST_COMMAND);
     return mem_printf(KERNEL_ARGUMENTS " tsc_early_khz=%.0f tsc=reliable no_timer_check "
-                                       "mitigations=off %s -- " GUEST_COMMAND,
-                      khz, getenv("VM_ARGS") ?: "");
+                                       "mitigations=off -- " GUEST_COMMAND,
+                      khz);
 }
 
 /* Each line of `text` is an option, and after its first space, that option's value. */

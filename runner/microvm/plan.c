@@ -87,7 +87,11 @@ int plan_make(const struct backend_job *job, struct plan *out, struct error *err
         (rc = kernel_open(cache, job->policy->kernel, &out->kernel, err)) < 0)
         return rc;
     size_machine(out);
-    return share_open(&out->job, cache, &out->share, err);
+    rc = share_open(&out->job, cache, &out->share, err);
+    /* To the guest, what --read exposes is one more part of the root folder. */
+    if (rc == 0 && job->root.folder && !job->root.verbatim)
+        out->job.root.read_only = sandbox_target(out->share.sandbox)->read_only;
+    return rc;
 }
 
 void plan_free(struct plan *p)

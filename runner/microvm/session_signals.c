@@ -24,12 +24,18 @@ void session_kill_within(struct session *s, int64_t ms)
 /* Nothing of the guest may run while the host does not watch it. */
 static void suspend(struct session *s, bool whole_group)
 {
+    int64_t stopped_ns = clock_monotonic_ns();
+
     machine_pause(s->machine, true);
+    machine_set_deadline(s->machine, 0);
     if (s->input)
         host_input_release(s->input);
     signals_suspend(whole_group);
     if (s->input)
         host_input_update(s->input);
+    /* The job's deadline stands, but the guest has had no chance to keep it. */
+    if (s->kill_ns)
+        machine_set_deadline(s->machine, s->kill_ns += clock_monotonic_ns() - stopped_ns);
     machine_pause(s->machine, false);
 }
 

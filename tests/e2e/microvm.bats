@@ -62,8 +62,8 @@ patiently() {
     cmp ../native.out ../guest.out
     sandtape verify last
     same "$(result '[.isolation, .sensor, .complete, .replayable]')" '["microvm","ebpf",true,true]'
-    [[ $(result .details.microvm.accelerator) =~ ^(kvm|emulation)$ ]]
-    contains "$(sandtape show last)" "Linux $(result .details.microvm.kernel)"
+    [[ $(result .start_details.microvm.accelerator) =~ ^(kvm|emulation)$ ]]
+    contains "$(sandtape show last)" "Linux $(result .start_details.microvm.kernel)"
 
     run -0 sandtape replay last
     same "$(result .isolation)" microvm
@@ -84,7 +84,7 @@ patiently() {
     patiently grep -q first ../out
 
     local qemu daemon pid kind
-    qemu=$(child qemu) daemon=$(pgrep -P "$RUNNER" virtiofsd)
+    qemu=$(child qemu) daemon=$(child virtiofsd)
     for pid in "$qemu" "$daemon"; do
         same "$(awk '/^(CapEff|NoNewPrivs|Seccomp):/ { print $2 + 0 }' "/proc/$pid/status" | xargs)" \
             "0 1 2"
@@ -104,9 +104,9 @@ patiently() {
     wait "$RUNNER"
     same "$(cat ../out ../err kept.txt)" $'first\ncaught\nnew'
     same "$(sandtape output last --stderr)" caught
-    # The guest reads one page ahead of the job.
-    (($(wc -c <&5) >= 20000 - 4096))
-    is_gone "$qemu" && is_gone "$daemon"
+    same "$(wc -c <&5)" 20000
+    is_gone "$qemu"
+    is_gone "$daemon"
     same "$(find "$SANDTAPE_SCRATCH" -mindepth 2)" ""
 }
 
@@ -123,9 +123,13 @@ patiently() {
 
 @test "a job is root in an image, and its digest and owners are sealed" {
     tiny_image
-    run -0 in_guest --image tiny --user root -- \
-        sh -c 'id -u; cat /etc/os-release; echo x >/etc/new; chown 7:7 /etc/new; ls /usr' </dev/null
-    same "$output" $'0\ntiny\nbin'
+    mkdir ../data
+    echo given >../data/file
+    run -0 in_guest --image tiny --user root --read ../data -- sh -c 'id -u; ls /usr
+        cat /etc/os-release ../data/file; touch ../data/file 2>/dev/null || echo read-only
+        echo x >/etc/new; chown 7:7 /etc/new' </dev/null
+    same "$output" $'0\nbin\ntiny\ngiven\nread-only'
+    same "$(result '.end_details.owners[]')" "7:7 /etc/new"
     no_gap
     contains "$(sandtape show last)" "$(fact tiny .digest)"
     sandtape image commit last more

@@ -10,9 +10,9 @@ load microvm
     head -c 3000000 /dev/urandom >"$LAB/www/large"
     run -0 online XDG_CACHE_HOME="$XDG_CACHE_HOME" SANDTAPE_GUEST_INIT="$SANDTAPE_GUEST_INIT" \
         TOKEN=$value HELD=$held "${MICROVM[@]}" --secret TOKEN@api.test --secret HELD \
-        --allow api.test --allow files.test -- sh -c '
+        --allow api.test --allow web.test -- sh -c '
             echo "$HELD" >held
-            curl -s -H "X-Key: $TOKEN" -o echo https://api.test/echo -o large http://files.test/large \
+            curl -s -H "X-Key: $TOKEN" -o echo https://api.test/echo -o large http://web.test/large \
                 http://echo.test/ http://203.0.113.20/
             echo "$TOKEN"' </dev/null
     [[ $output != "$value" && ${#output} == "${#value}" ]]
@@ -20,7 +20,7 @@ load microvm
     sandtape cat last large | cmp - "$LAB/www/large"
     lacks "$(sandtape cat last echo)$(sandtape cat last held)" -value-
     same "$(events '[.url, .status]' --kind net.http)" \
-        $'["https://api.test/echo",200]\n["http://files.test/large",200]'
+        $'["https://api.test/echo",200]\n["http://web.test/large",200]'
     same "$(events 'select(.verdict == "denied") | .host // .address' --kind net | uniq)" \
         $'echo.test\n203.0.113.20'
     same "$(events .process --kind net | sort -u)" \
