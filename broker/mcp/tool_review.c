@@ -17,8 +17,9 @@ enum {
 
 static int inspect(struct tool_call *call, struct error *err)
 {
-    static const char *const lists[] = { "changes",     "inputs",      "processes", "denials",
-                                         "connections", "gap_reasons", "crashes",   "packages" };
+    static const char *const lists[] = { "changes", "inputs",      "processes",
+                                         "denials", "connections", "gap_reasons",
+                                         "crashes", "packages",    "deleted_scripts" };
     AUTO(tape_drop) struct tape *t = NULL;
     AUTO(summary_free) struct summary summary = { 0 };
     int rc = reference_open(call->store, tool_text(call, "run"), &t, err);
