@@ -13,7 +13,7 @@
 
 #define SHELL "/bin/sh"
 /* The job itself copies, so that no link in the workspace is followed on the host. */
-#define COPY_THEN_RUN "cp -R --remove-destination \"$0\"/. . || exit 125; exec " SHELL " -c \"$1\""
+#define COPY_THEN_RUN "cp -R --remove-destination \"$0\"/. . || exit 125; exec /bin/sh -c \"$1\""
 
 enum {
     MAX_COMMAND_BYTES = 100 * 1024, /* the kernel takes 128 KiB in one argument */
@@ -49,9 +49,8 @@ static int read_file(const json_t *item, struct job_file *file, struct error *er
     if (!text.data == !encoded.data)
         return error_fail(err, EINVAL, "%s needs either `content` or `content_b64`", file->path);
     buf_add_span(&file->bytes, text);
-    for (size_t i = 0; i < encoded.len; i++)
-        if (encoded.data[i] != '\n' && encoded.data[i] != '\r')
-            buf_add_char(&joined, encoded.data[i]);
+    for (struct span line; span_split(&encoded, '\n', &line);)
+        buf_add(&joined, line.data, line.len - span_ends(line, "\r"));
     if (joined.len && !base64_decode(&file->bytes, buf_span(&joined)))
         return error_fail(err, EINVAL, "`content_b64` of %s is not base64", file->path);
     return 0;
