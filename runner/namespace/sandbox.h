@@ -62,6 +62,9 @@ struct sandbox_spec {
     const struct sandbox_file *files;
     size_t file_count;
     const struct sandbox_cgroups *cgroups; /* may be NULL */
+    /* Work for the time in which init mounts, or NULL. A second attempt calls it again. */
+    void (*meanwhile)(void *context);
+    void *context;
 };
 
 struct sandbox_file {

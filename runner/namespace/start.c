@@ -266,6 +266,8 @@ int sandbox_start(struct sandbox *s, const struct sandbox_spec *spec, bool copy,
         (rc = launch_init(s, spec, err)) < 0 || (rc = fill_layers(s, err)) < 0)
         return rc;
     let_init_proceed(s);
+    if (spec->meanwhile)
+        spec->meanwhile(spec->context);
     if ((rc = receive_until(s, s->control_fd, MESSAGE_STARTED, &m, err)) < 0)
         return rc;
     return receive_until(s, s->gate_fd, MESSAGE_WAITING, &m, err);
