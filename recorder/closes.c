@@ -15,6 +15,11 @@ int decoder_close_fd(const struct decoder *d)
     return d->versions->inotify_fd;
 }
 
+int decoder_yield_close_fd(struct decoder *d)
+{
+    return fd_take(&d->versions->inotify_fd);
+}
+
 /* A read lease is granted only while nobody has the file open for writing. */
 static bool has_no_writer(const struct open_file *f)
 {

@@ -34,6 +34,8 @@ bool decoder_is_unsaved(const struct decoder *d, dev_t device, ino_t inode);
  */
 int decoder_close_fd(const struct decoder *d);
 void decoder_take_closes(struct decoder *d, uint32_t pid);
+/* Once all is decoded: the descriptor becomes the caller's, since its close may take 10 ms. */
+int decoder_yield_close_fd(struct decoder *d);
 
 /* For a sensor that sees no writes: credits the process with changes to the files that it holds. */
 void decoder_infer_writes(struct decoder *d, uint32_t pid);

@@ -125,6 +125,16 @@ static int watch_ring(struct ebpf *s, struct error *err)
     return 0;
 }
 
+static int map_ring(struct ebpf *s, struct error *err)
+{
+    return s->ring.consumer ? 0 : ring_map(&s->ring, s->object.records, WIRE_RING_BYTES, err);
+}
+
+static void warm(struct sensor *sensor)
+{
+    map_ring((struct ebpf *)sensor, NULL);
+}
+
 static int map_memory(struct ebpf *s, struct error *err)
 {
     void *state =
@@ -135,7 +145,7 @@ static int map_memory(struct ebpf *s, struct error *err)
     s->state = state;
     memset(s->state, 0, sizeof(*s->state));
 
-    int rc = ring_map(&s->ring, s->object.records, WIRE_RING_BYTES, err);
+    int rc = map_ring(s, err);
 
     if (rc < 0)
         return rc;
@@ -204,12 +214,13 @@ static void release(struct sensor *sensor)
     gate_lift(&s->gate);
     exec_hold_stop(&s->execs);
 
-    int groups[KEEPER_SLOW_FDS] = { s->gate.fd, s->execs.fd };
+    int groups[KEEPER_SLOW_FDS] = { s->gate.fd, s->execs.fd,
+                                    s->feed ? decoder_yield_close_fd(s->feed->decoder) : -1 };
 
     if (s->attached)
         keeper_give(&s->object, groups);
-    fd_drop(&groups[0]);
-    fd_drop(&groups[1]);
+    for (size_t i = 0; i < KEEPER_SLOW_FDS; i++)
+        fd_drop(&groups[i]);
     for (size_t i = 0; i < WIRE_TEXTS; i++)
         buf_free(&s->paths[i]);
     fd_drop(&sensor->ready_fd);
@@ -224,8 +235,8 @@ int ebpf_open(const struct recorder_options *options, struct sensor **out, struc
 {
     /* fanotify can hold none of these, and cannot see a memfd at all. */
     static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
-    static const struct sensor_ops ops = { SENSOR_EBPF, start, drain,   serve,
-                                           lend,        stop,  release, NULL };
+    static const struct sensor_ops ops = { SENSOR_EBPF, start,   drain, serve, lend,
+                                           stop,        release, NULL,  warm };
     struct ebpf *s = mem_alloc(sizeof(*s));
     int rc = gate_open(&s->gate, err);
 

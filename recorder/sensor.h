@@ -39,6 +39,7 @@ struct sensor_ops {
     void (*release)(struct sensor *s);
     /* With the lock held: whether a call has begun that `drain` cannot yet report. May be NULL. */
     bool (*mid_call)(struct sensor *s);
+    void (*warm)(struct sensor *s); /* may be NULL */
 };
 
 int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err);
