@@ -26,6 +26,9 @@ struct backend_job {
                   struct recorder_route *route);
     void *route_context;
     struct gateway *gateway; /* for a backend without `make_socket`, to hand connections to */
+    /* Work that `open` may call for, on its thread, whenever it would only wait; or NULL. */
+    void (*meanwhile)(void *context);
+    void *meanwhile_context;
     struct answers *answers; /* recorded inputs to serve, or NULL */
     /* For a box, or NULL. The first process then gets `stdio` itself, unrecorded. */
     const struct recorder_series *series;

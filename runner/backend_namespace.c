@@ -82,6 +82,15 @@ static int open_recorder(struct namespace_run *n, struct error *err)
     return rc;
 }
 
+static void meanwhile(void *backend)
+{
+    struct namespace_run *n = self(backend);
+
+    recorder_warm(n->recorder);
+    if (n->job->meanwhile)
+        n->job->meanwhile(n->job->meanwhile_context);
+}
+
 static int open_sandbox(struct namespace_run *n, struct error *err)
 {
     const struct backend_job *job = n->job;
@@ -100,6 +109,8 @@ static int open_sandbox(struct namespace_run *n, struct error *err)
         .files = job->files,
         .file_count = job->file_count,
         .cgroups = &cgroups,
+        .meanwhile = meanwhile,
+        .context = n,
     };
 
     for (size_t i = 0; i < COUNT_OF(spec.stdio); i++)

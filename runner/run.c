@@ -1,6 +1,7 @@
 /* The host's side of a run: secrets, gateway and tape, around whichever backend holds the job. */
 #include "runner/run.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -28,6 +29,7 @@ struct run {
     struct backend_job job;
     struct backend *backend;
     struct run_start start;
+    struct blank_tape *blank;
     struct writer *writer;
     struct obstacle_sink *obstacles;
     struct redactor *redactor;
@@ -44,6 +46,7 @@ static void run_free(struct run *r)
     redactor_free(r->redactor);
     obstacle_sink_free(r->obstacles);
     writer_free(r->writer);
+    blank_tape_free(r->blank);
     if (r->request->own_process)
         signals_release();
     run_start_free(&r->start);
@@ -99,6 +102,15 @@ static void use_stand_ins(struct run *r, const struct run_stand_ins *stand_ins)
     r->job.answers = stand_ins->answers;
 }
 
+/* A failure here comes again, and is reported, when the tape is made. */
+static void prepare_tape(void *run)
+{
+    struct run *r = run;
+
+    if (!r->blank)
+        blank_tape_new(&r->blank, NULL);
+}
+
 static void prepare_job(struct run *r)
 {
     const struct run_request *request = r->request;
@@ -136,6 +148,8 @@ static void prepare_job(struct run *r)
         .route = gateway_route,
         .route_context = r->gateway,
         .gateway = r->gateway,
+        .meanwhile = prepare_tape,
+        .meanwhile_context = r,
     };
     r->job.files = gateway_files(r->gateway, &r->job.file_count);
     if (request->stand_ins)
@@ -226,8 +240,10 @@ static void describe_start(struct run *r)
 static int start_recording(struct run *r, struct error *err)
 {
     const struct backend_ops *ops = r->backend->ops;
-    struct writer_options options = { .content_budget_bytes =
-                                          r->policy->limits[LIMIT_CONTENT].value };
+    struct writer_options options = {
+        .content_budget_bytes = r->policy->limits[LIMIT_CONTENT].value,
+        .blank = r->blank,
+    };
 
     describe_start(r);
     int rc = writer_create(r->request->store, &r->start, &options, &r->writer, err);
@@ -331,6 +347,13 @@ static int explain_interruption(struct run *r, int rc, struct error *err)
     return rc;
 }
 
+/* Once a process has threads, each doubling of its table of descriptors waits for milliseconds. */
+static void make_room_for_descriptors(void)
+{
+    AUTO(fd_drop) int any = open("/", O_PATH | O_CLOEXEC);
+    AUTO(fd_drop) int high = fcntl(any, F_DUPFD_CLOEXEC, 255);
+}
+
 int run_job(const struct run_request *request, struct run_outcome *out, struct error *err)
 {
     AUTO(run_free) struct run r = { .request = request, .policy = request->policy };
@@ -340,6 +363,7 @@ int run_job(const struct run_request *request, struct run_outcome *out, struct e
         return error_fail(err, EINVAL, "there is no command to run");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    make_room_for_descriptors();
     announce(&r, STAGE_PREPARING, &out->ending);
     int rc = open_job(&r, err);
 

@@ -34,40 +34,6 @@ struct scribe {
     bool shared_failed;
 };
 
-static int put_start(sqlite3 *db, struct span start_json, struct error *err)
-{
-    AUTO(stmt_drop) sqlite3_stmt *insert = NULL;
-    int rc = db_prepare(db, "INSERT INTO manifest (start_json) VALUES (?)", &insert, err);
-
-    if (rc < 0)
-        return rc;
-    db_bind_text(insert, 1, start_json);
-    return db_step(insert, err);
-}
-
-int scribe_blank_tape(const struct run_start *start, struct span start_json, struct buf *image,
-                      struct error *err)
-{
-    AUTO(db_drop) sqlite3 *db = NULL;
-    AUTO(mem_drop)
-    char *marks = mem_printf("PRAGMA page_size = 4096; PRAGMA journal_mode = OFF; BEGIN; PRAGMA "
-                             "application_id = %d; PRAGMA user_version = %d",
-                             TAPE_APPLICATION_ID, TAPE_FORMAT);
-    int rc = db_open(":memory:", DB_CREATE, &db, err);
-
-    if (rc == 0)
-        rc = db_exec(db, marks, err);
-    for (int table = 0; table < SCHEMA_TABLES && rc == 0; table++)
-        rc = schema_create(db, "main", table, err);
-    AUTO(tables_drop) struct tables *tables = tables_new(db, "main", start);
-
-    if (rc < 0 || (rc = put_start(db, start_json, err)) < 0 ||
-        (rc = tables_flush(tables, NULL, err)) < 0 || (rc = db_exec(db, "COMMIT", err)) < 0)
-        return rc;
-    db_image(db, image);
-    return 0;
-}
-
 int scribe_open(struct store *store, const struct run_start *start, struct span start_json,
                 struct scribe **out, struct error *err)
 {

@@ -6,11 +6,7 @@
 
 struct scribe;
 
-/* Appends the file of a tape with no events yet. */
-int scribe_blank_tape(const struct run_start *start, struct span start_json, struct buf *image,
-                      struct error *err);
-
-/* Opens such a tape. `start` is borrowed. */
+/* Opens a tape with no events yet. `start` is borrowed. */
 int scribe_open(struct store *store, const struct run_start *start, struct span start_json,
                 struct scribe **out, struct error *err);
 void scribe_free(struct scribe *s);

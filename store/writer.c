@@ -112,6 +112,15 @@ static int describe_start(struct writer *w, struct run_start *start, struct erro
     return 0;
 }
 
+static int make_image(struct writer *w, struct blank_tape *given, struct buf *image,
+                      struct error *err)
+{
+    AUTO(blank_tape_drop) struct blank_tape *own = NULL;
+    int rc = given ? 0 : blank_tape_new(&own, err);
+
+    return rc ?: blank_tape_fill(given ?: own, &w->start, span_of(w->start_json), image, err);
+}
+
 int writer_create(struct store *store, struct run_start *start,
                   const struct writer_options *options, struct writer **out, struct error *err)
 {
@@ -128,7 +137,7 @@ int writer_create(struct store *store, struct run_start *start,
         return rc;
     w->spool = spool_new(store, clock_monotonic_ns(), options ? options->content_budget_bytes : 0);
     if ((rc = describe_start(w, start, err)) < 0 ||
-        (rc = scribe_blank_tape(&w->start, span_of(w->start_json), &image, err)) < 0 ||
+        (rc = make_image(w, options ? options->blank : NULL, &image, err)) < 0 ||
         (rc = w->tape_lock_fd = tape_file_create(store, start->id, buf_span(&image), err)) < 0)
         return rc;
     w->path = store_tape_path(store, start->id);

@@ -1,6 +1,7 @@
 /* Writes one tape. It commits at least once a second, on a thread of its own. */
 #pragma once
 
+#include "store/blank_tape.h"
 #include "store/run_info.h"
 #include "store/sink.h"
 #include "store/store.h"
@@ -9,6 +10,7 @@ struct writer;
 
 struct writer_options {
     uint64_t content_budget_bytes; /* on the tape, deduplicated, uncompressed; 0: no limit */
+    struct blank_tape *blank;      /* borrowed; NULL to have one made */
 };
 
 /* Fills in `start->id` (unless it is set) and `started_ns`, and makes the tape. */
