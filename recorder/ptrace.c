@@ -256,6 +256,17 @@ static void *trace(void *argument)
     return NULL;
 }
 
+/* Each stop would send a SIGCHLD, and wake whichever thread does not block it, for nothing. */
+static void silence_stops(void)
+{
+    struct sigaction action;
+
+    if (sigaction(SIGCHLD, NULL, &action) < 0)
+        return;
+    action.sa_flags |= SA_NOCLDSTOP;
+    sigaction(SIGCHLD, &action, NULL);
+}
+
 static int start(struct sensor *s, const struct recorder_target *target, struct feed *feed,
                  struct error *err)
 {
@@ -266,6 +277,7 @@ static int start(struct sensor *s, const struct recorder_target *target, struct 
     t->first_pid = target->pid;
     t->helps_renames = target->before_folder_rename != NULL;
     trace_stat_start(t, target);
+    silence_stops();
     t->attach_fd = eventfd(0, EFD_CLOEXEC);
 
     int rc = t->attach_fd < 0 ? error_set(err, errno, "make an eventfd") : 0;
