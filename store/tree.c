@@ -10,7 +10,7 @@
 
 static struct inode *inode_new(struct tree *t, uint32_t mode)
 {
-    struct inode *inode = pool_take(&t->pool, sizeof(*inode));
+    struct inode *inode = arena_take(&t->arena, sizeof(*inode));
 
     *ARRAY_PUSH(t->inodes, t->inode_count) = inode;
     inode->node.id = t->inode_count;
@@ -22,7 +22,7 @@ static void inode_free(struct tree *t, struct inode *inode)
 {
     t->inodes[inode->node.id - 1] = NULL;
     free(inode->node.target);
-    pool_give(&t->pool, inode, sizeof(*inode));
+    arena_give(&t->arena, inode, sizeof(*inode));
 }
 
 static void drop_name(struct tree *t, struct entry *entry)
@@ -76,7 +76,7 @@ void tree_free(struct tree *t)
     map_clear(&t->linked, NULL);
     entry_free(t, t->now);
     entry_free(t, t->before);
-    pool_free(&t->pool);
+    arena_free(&t->arena);
     free(t->inodes);
     free(t);
 }

@@ -8,7 +8,7 @@ enum {
 
 struct entry *entry_new(struct tree *t, struct span name)
 {
-    struct entry *entry = pool_take(&t->pool, offsetof(struct entry, name) + name.len);
+    struct entry *entry = arena_take(&t->arena, offsetof(struct entry, name) + name.len);
 
     entry->name_len = (uint32_t)name.len;
     memcpy(entry->name, name.data, name.len);
@@ -18,14 +18,14 @@ struct entry *entry_new(struct tree *t, struct span name)
 void entry_free(struct tree *t, struct entry *entry)
 {
     if (entry->extra)
-        pool_give(&t->pool, entry->extra, sizeof(*entry->extra));
-    pool_give(&t->pool, entry, offsetof(struct entry, name) + entry->name_len);
+        arena_give(&t->arena, entry->extra, sizeof(*entry->extra));
+    arena_give(&t->arena, entry, offsetof(struct entry, name) + entry->name_len);
 }
 
 static struct entry_extra *extra_of(struct tree *t, struct entry *entry)
 {
     if (!entry->extra)
-        entry->extra = pool_take(&t->pool, sizeof(*entry->extra));
+        entry->extra = arena_take(&t->arena, sizeof(*entry->extra));
     return entry->extra;
 }
 

@@ -1,8 +1,8 @@
 /* The tree's insides. A job may make millions of files, so each byte of these counts. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/map.h"
-#include "base/pool.h"
 #include "store/tree.h"
 
 struct inode {
@@ -36,7 +36,7 @@ struct tree {
     struct inode **inodes; /* by id - 1; NULL once it has no name */
     size_t inode_count;
     struct map linked; /* FIELD_INODE -> struct inode */
-    struct pool pool;
+    struct arena arena;
 };
 
 static inline struct span entry_name(const struct entry *entry)
