@@ -234,7 +234,7 @@ static void the_file_index_agrees_with_the_tree_at_every_event(void **state)
             choose_event(tree, &seed, &e);
             tree_apply(tree, &e);
             if (e.kind)
-                file_index_add(&x, &e);
+                file_index_add(&x, &e, false);
             for (int i = 0; i < PATHS; i++) {
                 const struct tree_node *node = tree_find(tree, span_of(path_of(i)));
 
