@@ -233,8 +233,9 @@ bool streams_mid_line(const struct streams *s)
     bool result = false, mid_line = false;
 
     for (int i = 0; i < STREAMS; i++) {
-        bool shares = i == TERMINAL_OUTLET ? s->on_terminal[STDERR_FILENO]
-                                           : streams_same_file(s->caller[i], s->caller[STDERR_FILENO]);
+        bool shares = i == TERMINAL_OUTLET
+                          ? s->on_terminal[STDERR_FILENO]
+                          : streams_same_file(s->caller[i], s->caller[STDERR_FILENO]);
         int64_t at_ns =
             shares && s->outlets[i] ? outlet_last_output_ns(s->outlets[i], &mid_line) : 0;
 

@@ -17,7 +17,8 @@ int streams_create(const int caller[3], bool allow_terminal, struct streams **ou
 void streams_free(struct streams *s); /* accepts NULL; before the loop is freed */
 
 /* How the caller's descriptors are told apart. */
-void streams_choose_terminal(const int caller[3], bool on_terminal[3]); /* sets only those that are */
+void streams_choose_terminal(const int caller[3],
+                             bool on_terminal[3]); /* sets only those that are */
 bool streams_input_is_empty(int fd);
 bool streams_same_file(int one, int other);
 

@@ -115,7 +115,8 @@ void gateway_route(void *gateway, const struct sockaddr *to, int protocol,
     route->handled = found.decision.allowed || ip_is_loopback(&ip);
     snprintf(route->host, sizeof(route->host), "%s", found.named ? found.host : "");
     snprintf(route->rule, sizeof(route->rule), "%s",
-             tcp || network_rules_offline(g->options.rules) ? found.decision.rule : "only TCP can leave");
+             tcp || network_rules_offline(g->options.rules) ? found.decision.rule
+                                                            : "only TCP can leave");
 }
 
 struct event gateway_event(struct gateway *g, enum event_kind kind, int protocol, uint16_t port)

@@ -48,7 +48,9 @@ static int open_run(const struct backend_job *job, struct backend **out, struct 
     int rc = plan_make(job, &m->plan, err);
 
     m->backend.ops = &microvm_backend;
-    *s = (struct session){ .job = &m->plan.job, .share = &m->plan.share, .kvm = m->plan.machine.kvm };
+    *s = (struct session){ .job = &m->plan.job,
+                           .share = &m->plan.share,
+                           .kvm = m->plan.machine.kvm };
     if (rc == 0 && !(s->loop = loop_new()))
         rc = error_set(err, errno, "make the event loop");
     if (rc == 0)
@@ -87,20 +89,19 @@ static void describe(struct backend *b, struct run_start *start)
     start->sensor = mem_strdup(ebpf ? "ebpf" : "ptrace");
     describe_streams(&plan->job, start);
     if (!plan->machine.kvm)
-        json_array_append_new(notes,
-                              json_string("The microVM was emulated, which is no security boundary."));
+        json_array_append_new(
+            notes, json_string("The microVM was emulated, which is no security boundary."));
     json_object_del(sandbox, "notes");
     json_object_set_new(start->details, "notes", notes);
     json_object_set_new(start->details, "sandbox", sandbox);
     if (s->start.limits)
         json_object_set(start->details, "limits", s->start.limits);
-    json_object_set_new(start->details, "microvm",
-                        json_pack("{sssssssisIsI}", "accelerator",
-                                  plan->machine.kvm ? "kvm" : "emulation", "kernel",
-                                  plan->kernel.release, "kernel_sha256", plan->kernel.sha256, "cpus",
-                                  plan->machine.cpus, "memory_bytes",
-                                  (json_int_t)plan->machine.memory_bytes, "disk_bytes",
-                                  (json_int_t)plan->machine.disk_bytes));
+    json_object_set_new(
+        start->details, "microvm",
+        json_pack("{sssssssisIsI}", "accelerator", plan->machine.kvm ? "kvm" : "emulation",
+                  "kernel", plan->kernel.release, "kernel_sha256", plan->kernel.sha256, "cpus",
+                  plan->machine.cpus, "memory_bytes", (json_int_t)plan->machine.memory_bytes,
+                  "disk_bytes", (json_int_t)plan->machine.disk_bytes));
 }
 
 static int record(struct backend *b, struct redactor *to, struct error *err)
@@ -146,7 +147,8 @@ static void describe_fault(struct microvm_run *m, struct run_end *end, const cha
 static void explain_failure(struct microvm_run *m, struct run_end *end)
 {
     AUTO(strlist_free) struct strlist missing = observer_missing_paths(m->observer);
-    struct stumble_clues clues = { &missing, host_output_tail(m->session.output), m->plan.job.argv };
+    struct stumble_clues clues = { &missing, host_output_tail(m->session.output),
+                                   m->plan.job.argv };
     AUTO(json_drop) json_t *hidden = stumble_find(m->plan.share.sandbox, &clues);
 
     if (json_array_size(hidden) > 0)

@@ -21,10 +21,9 @@ static json_t *load(struct span text)
 void claims_format_start(const struct run_start *start, struct buf *out)
 {
     AUTO(json_drop)
-    json_t *object =
-        json_pack("{sbsIsO}", "ebpf", strcmp(start->sensor, "ebpf") == 0, "now_ns",
-                  (json_int_t)clock_monotonic_ns(), "limits",
-                  json_object_get(start->details, "limits"));
+    json_t *object = json_pack("{sbsIsO}", "ebpf", strcmp(start->sensor, "ebpf") == 0, "now_ns",
+                               (json_int_t)clock_monotonic_ns(), "limits",
+                               json_object_get(start->details, "limits"));
 
     json_write(out, object, false);
 }
@@ -69,7 +68,8 @@ static bool read_tally(json_t *tally, struct answers_report *out)
     return true;
 }
 
-void claims_format_end(const struct run_end *end, const struct job_ending *ending, const struct answers *answers, struct buf *out)
+void claims_format_end(const struct run_end *end, const struct job_ending *ending,
+                       const struct answers *answers, struct buf *out)
 {
     AUTO(json_drop) json_t *object = run_end_to_json(end);
     AUTO(buf_free) struct buf owners = { 0 };
@@ -95,10 +95,12 @@ static json_t *known_details(const json_t *claimed)
 
     for (int kind = 0; kind < LIMIT_KINDS; kind++)
         for (size_t i = 0; i < MIN(json_array_size(hit), LIMIT_KINDS); i++)
-            if (span_is(span_of(json_string_value(json_array_get(hit, i))), policy_limit_name(kind)))
+            if (span_is(span_of(json_string_value(json_array_get(hit, i))),
+                        policy_limit_name(kind)))
                 json_array_append_new(names, json_string(policy_limit_name(kind)));
     return json_pack("{sIso}", "peak_pids",
-                     json_integer_value(json_object_get(claimed, "peak_pids")), "limits_hit", names);
+                     json_integer_value(json_object_get(claimed, "peak_pids")), "limits_hit",
+                     names);
 }
 
 static bool owners_are_sound(struct span owners)
@@ -113,7 +115,8 @@ static bool owners_are_sound(struct span owners)
     return true;
 }
 
-bool claims_read_end(struct span text, struct run_end *end, struct job_ending *ending, struct answers *answers)
+bool claims_read_end(struct span text, struct run_end *end, struct job_ending *ending,
+                     struct answers *answers)
 {
     struct span owners = text;
     AUTO(json_drop) json_t *object = span_split(&owners, '\0', &text) ? load(text) : NULL;
@@ -123,7 +126,7 @@ bool claims_read_end(struct span text, struct run_end *end, struct job_ending *e
         claimed.exit_code < -1 || claimed.exit_code > MAX_EXIT_CODE || claimed.signal < 0 ||
         claimed.signal >= NSIG || (claimed.exit_code < 0) != (claimed.signal > 0) ||
         claimed.peak_memory_bytes < 0 || !owners_are_sound(owners) ||
- (answers && !read_tally(json_object_get(object, "tally"), answers_tally(answers))))
+        (answers && !read_tally(json_object_get(object, "tally"), answers_tally(answers))))
         return false;
     *end = claimed;
     end->details = known_details(claimed.details);

@@ -1,4 +1,5 @@
-/* What a guest says of its job before and after it runs, as JSON. The host keeps what is plausible. */
+/* What a guest says of its job before and after it runs, as JSON. The host keeps what is plausible.
+ */
 #pragma once
 
 #include "runner/backend.h"
@@ -13,5 +14,7 @@ void claims_format_start(const struct run_start *start, struct buf *out);
 bool claims_read_start(struct span text, struct claimed_start *out);
 
 /* `answers`, of a replay or else NULL, holds the tally of what the job was served. */
-void claims_format_end(const struct run_end *end, const struct job_ending *ending, const struct answers *answers, struct buf *out);
-bool claims_read_end(struct span text, struct run_end *end, struct job_ending *ending, struct answers *answers);
+void claims_format_end(const struct run_end *end, const struct job_ending *ending,
+                       const struct answers *answers, struct buf *out);
+bool claims_read_end(struct span text, struct run_end *end, struct job_ending *ending,
+                     struct answers *answers);

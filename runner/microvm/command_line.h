@@ -22,5 +22,6 @@ struct cycle_count {
 struct cycle_count command_line_count_cycles(void);
 
 /* `earlier` was taken some milliseconds ago. */
-struct strlist command_line_qemu(const struct machine_spec *spec, const struct cycle_count *earlier);
+struct strlist command_line_qemu(const struct machine_spec *spec,
+                                 const struct cycle_count *earlier);
 struct strlist command_line_virtiofsd(const struct machine_spec *spec);

@@ -37,7 +37,8 @@ static int divert_io(void *uplink, enum event_kind kind, struct span bytes)
 {
     for (struct span piece; kind != EV_IO_STDIN && bytes.len > 0;) {
         span_take(&bytes, MIN(bytes.len, WIRE_PIECE_BYTES), &piece);
-        uplink_send(uplink, FRAME_OUTPUT, kind == EV_IO_STDOUT ? STDOUT_FILENO : STDERR_FILENO, piece);
+        uplink_send(uplink, FRAME_OUTPUT, kind == EV_IO_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+                    piece);
     }
     return 0;
 }

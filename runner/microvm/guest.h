@@ -1,4 +1,5 @@
-/* A guest's first process: it takes one order from the host, and runs it on the namespace backend. */
+/* A guest's first process: it takes one order from the host, and runs it on the namespace backend.
+ */
 #pragma once
 
 #include "runner/microvm/order.h"

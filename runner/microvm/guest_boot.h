@@ -8,5 +8,6 @@
 
 /* Loads the drivers, and returns the port to the host. */
 int guest_boot(struct error *err);
-/* Sets the clock and seeds the random numbers; mounts the share, the disk and the kernel's folders. */
+/* Sets the clock and seeds the random numbers; mounts the share, the disk and the kernel's folders.
+ */
 int guest_settle(const struct order *order, struct error *err);

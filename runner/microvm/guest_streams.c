@@ -84,10 +84,12 @@ static void start_feed(struct guest_streams *s, enum wire_input which, struct lo
 }
 
 /* The caller's terminal has done the echoing and editing, so this one is told to do none. */
-static int open_terminal(struct guest_streams *s, const struct order_facts *facts, struct loop *loop)
+static int open_terminal(struct guest_streams *s, const struct order_facts *facts,
+                         struct loop *loop)
 {
     int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    int slave = unlockpt(master) < 0 ? -1 : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    int slave =
+        unlockpt(master) < 0 ? -1 : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
     struct termios modes = facts->modes;
 
     if (slave < 0 || (!facts->has_modes && tcgetattr(slave, &modes) < 0))

@@ -125,7 +125,8 @@ static void follow_size(struct host_input *in)
     struct event e = { .kind = EV_IO_RESIZE };
     struct winsize size;
 
-    if (ioctl(in->keyboard.fd, TIOCGWINSZ, &size) < 0 || memcmp(&size, &in->size, sizeof(size)) == 0)
+    if (ioctl(in->keyboard.fd, TIOCGWINSZ, &size) < 0 ||
+        memcmp(&size, &in->size, sizeof(size)) == 0)
         return;
     in->size = size;
     event_set_int(&e, FIELD_COLUMNS, size.ws_col);

@@ -18,7 +18,8 @@ struct host_input_spec {
     void *context;
 };
 
-int host_input_start(const struct host_input_spec *spec, struct host_input **out, struct error *err);
+int host_input_start(const struct host_input_spec *spec, struct host_input **out,
+                     struct error *err);
 void host_input_free(struct host_input *in); /* accepts NULL; gives input and terminal back */
 
 /* Takes FRAME_TAKEN or FRAME_RAW; false if it makes no sense. */

@@ -46,8 +46,8 @@ static void deliver(void *way)
     size_t sent = 0;
     ssize_t len = 0;
 
-    while (sent < w->pending.len &&
-           (len = endpoint_write(&w->destination, w->pending.data + sent, w->pending.len - sent)) >= 0)
+    while (sent < w->pending.len && (len = endpoint_write(&w->destination, w->pending.data + sent,
+                                                          w->pending.len - sent)) >= 0)
         sent += (size_t)len;
     bool lost = len < 0 && len != -EAGAIN;
     bool hung_up = len == -EIO && w->destination.kind == ENDPOINT_TERMINAL;

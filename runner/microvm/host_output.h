@@ -1,4 +1,5 @@
-/* Passes a guest's output to the caller: the very bytes that went to the tape, at the reader's pace. */
+/* Passes a guest's output to the caller: the very bytes that went to the tape, at the reader's
+ * pace. */
 #pragma once
 
 #include "runner/microvm/tunnel.h"

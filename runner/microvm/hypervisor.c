@@ -71,9 +71,9 @@ static int run_to_halt(int machine, void *memory)
         ioctl(machine, KVM_SET_USER_MEMORY_REGION, &top) < 0)
         return -errno;
     AUTO(fd_drop) int processor = ioctl(machine, KVM_CREATE_VCPU, 0);
-    struct kvm_run *state =
-        processor < 0 ? MAP_FAILED
-                      : mmap(NULL, sizeof(*state), PROT_READ, MAP_SHARED, processor, 0);
+    struct kvm_run *state = processor < 0
+                                ? MAP_FAILED
+                                : mmap(NULL, sizeof(*state), PROT_READ, MAP_SHARED, processor, 0);
 
     if (state == MAP_FAILED)
         return -errno;

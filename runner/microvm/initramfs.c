@@ -1,4 +1,5 @@
-/* Packs this program, as it is now, for a guest. The kernel needs no trailer after the last file. */
+/* Packs this program, as it is now, for a guest. The kernel needs no trailer after the last file.
+ */
 #include "runner/microvm/initramfs.h"
 
 #include <elf.h>
@@ -117,8 +118,8 @@ int initramfs_make(int modules_fd, const char *program, struct error *err)
 {
     AUTO(fd_drop) int fd = memfd_create("initramfs", MFD_CLOEXEC);
     struct stat modules;
-    int rc = fd < 0 || fstat(modules_fd, &modules) < 0 ? -errno
-                                                       : copy(fd, modules_fd, modules.st_size);
+    int rc =
+        fd < 0 || fstat(modules_fd, &modules) < 0 ? -errno : copy(fd, modules_fd, modules.st_size);
 
     if (rc < 0)
         return error_set(err, rc, "make the guest's first root");

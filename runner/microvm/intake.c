@@ -167,7 +167,8 @@ static bool read_system_file(struct sink *sink, int fd, off_t size, enum content
     struct sink_content *content = sink_content_begin(sink, keep);
     ssize_t len = 1;
 
-    for (; size > 0 && (len = io_read_full(fd, piece, MIN(size, WIRE_PIECE_BYTES))) > 0; size -= len)
+    for (; size > 0 && (len = io_read_full(fd, piece, MIN(size, WIRE_PIECE_BYTES))) > 0;
+         size -= len)
         sink_content_write(content, piece, (size_t)len);
     return sink_content_end(content, size == 0 ? out : NULL) == 0 && size == 0;
 }

@@ -11,7 +11,7 @@ struct intake;
 
 struct intake_spec {
     struct sink *sink;
-    struct redactor *redactor; /* for the job's output */
+    struct redactor *redactor;   /* for the job's output */
     uint64_t output_limit_bytes; /* 0 for none */
     int64_t clock_offset_ns;     /* from the guest's monotonic clock to ours */
     int root_fd;                 /* of the share, or -1 */

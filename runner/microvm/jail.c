@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
+#include <linux/keyctl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -52,10 +53,9 @@ static void become_user(const struct inmate *in)
 
     if (TEMP_FAILURE_RETRY(read(in->parent_fd, &leave, 1)) != 1)
         _exit(1);
-    if (id->privileged &&
-        (syscall(SYS_setgroups, 0, NULL) < 0 ||
-         syscall(SYS_setresgid, share->gid, share->gid, share->gid) < 0 ||
-         syscall(SYS_setresuid, share->uid, share->uid, share->uid) < 0))
+    if (id->privileged && (syscall(SYS_setgroups, 0, NULL) < 0 ||
+                           syscall(SYS_setresgid, share->gid, share->gid, share->gid) < 0 ||
+                           syscall(SYS_setresuid, share->uid, share->uid, share->uid) < 0))
         fail(in, "become", "the job's user");
     /* The socket is at its end if the parent died before we were tied to it. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0 ||
@@ -153,7 +153,8 @@ static uint32_t capabilities_of(const struct jail_spec *spec)
 {
     uint32_t set_up = 1U << CAP_SYS_CHROOT | 1U << CAP_SETPCAP;
 
-    return spec->serves_share ? set_up | (share_reads_all(spec->share) ? 1U << CAP_DAC_OVERRIDE : 0) : 0;
+    return spec->serves_share ? set_up | (share_reads_all(spec->share) ? 1U << CAP_DAC_OVERRIDE : 0)
+                              : 0;
 }
 
 static void shed_rights(const struct inmate *in)
@@ -178,6 +179,10 @@ static void shed_rights(const struct inmate *in)
         setrlimit(RLIMIT_NOFILE, &files);
     }
     setrlimit(RLIMIT_CORE, &no_core);
+    /* The caller's keys are in no namespace. A container may forbid the call, and so their use. */
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS &&
+        errno != EPERM)
+        fail(in, "part from", "the caller's keyring");
 }
 
 static _Noreturn void run_inmate(struct inmate *in)

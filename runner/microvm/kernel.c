@@ -58,8 +58,8 @@ static bool read_release(int image_fd, char *release, size_t size)
         pread(image_fd, &pointer, sizeof(pointer), VERSION_POINTER_AT) != sizeof(pointer) ||
         pread(image_fd, release, size - 1, VERSION_BASE + pointer) <= 0)
         return false;
-    release[strspn(release, "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.+-_~")] =
-        '\0';
+    release[strspn(release,
+                   "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.+-_~")] = '\0';
     return release[0] >= '0' && release[0] <= '9';
 }
 

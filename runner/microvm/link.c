@@ -1,4 +1,5 @@
-/* Silence is counted in ticks of the loop, so that time for which we were held up does not count. */
+/* Silence is counted in ticks of the loop, so that time for which we were held up does not count.
+ */
 #include "runner/microvm/link.h"
 
 #include "base/cleanup.h"
@@ -58,7 +59,8 @@ static void explain_end(struct link *l)
 static void receive(void *link)
 {
     struct link *l = link;
-    ssize_t len = read(machine_port_fd(l->machine), buf_reserve(&l->received, READ_BYTES), READ_BYTES);
+    ssize_t len =
+        read(machine_port_fd(l->machine), buf_reserve(&l->received, READ_BYTES), READ_BYTES);
     struct frame f;
 
     if (len < 0 && (errno == EAGAIN || errno == EINTR))

@@ -14,7 +14,8 @@ void link_free(struct link *l); /* accepts NULL */
 
 void link_send(void *link, enum frame_type type, uint32_t id, struct span body);
 
-/* Hears no more, and sends no more. The first cause stands; NULL when the guest has done its part. */
+/* Hears no more, and sends no more. The first cause stands; NULL when the guest has done its part.
+ */
 void link_close(struct link *l, const char *fault);
 bool link_is_open(const struct link *l);
 const char *link_fault(const struct link *l); /* a phrase such as "the guest hung", or NULL */

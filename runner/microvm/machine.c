@@ -60,9 +60,16 @@ static int make_disk(const struct machine_spec *spec, struct error *err)
         return rc;
     AUTO(mem_drop) char *path = mem_printf("%s/disk", scratch.path);
     AUTO(fd_drop) int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    const char *argv[] = { "mke2fs", "-qF", "-text4", "-b4096", "-i8192", "-m0",
+    const char *argv[] = { "mke2fs",
+                           "-qF",
+                           "-text4",
+                           "-b4096",
+                           "-i8192",
+                           "-m0",
                            "-O^has_journal,^resize_inode,^metadata_csum,uninit_bg,sparse_super2",
-                           "-Elazy_itable_init,nodiscard,num_backup_sb=0", path, NULL };
+                           "-Elazy_itable_init,nodiscard,num_backup_sb=0",
+                           path,
+                           NULL };
     const struct identity *id = &spec->share->id;
 
     if (fd < 0 || ftruncate(fd, (off_t)spec->disk_bytes) < 0)
@@ -113,7 +120,8 @@ static int start_daemon(struct machine *m, const struct machine_spec *spec, stru
     AUTO(fd_drop) int preload_fd = make_preload(err);
     AUTO(mem_drop) char *preload = mem_printf("LD_PRELOAD=/proc/self/fd/%d", JAIL_FIRST_FD + 1);
     const struct jail_spec jail = { .argv = argv.items,
-                                    .variable = spec->hypervisor->virtiofsd_of_qemu ? preload : NULL,
+                                    .variable =
+                                        spec->hypervisor->virtiofsd_of_qemu ? preload : NULL,
                                     .share = spec->share,
                                     .serves_share = true,
                                     .log_fd = parts->log_fd,
@@ -188,7 +196,8 @@ static int assemble(struct machine *m, const struct machine_spec *spec, struct e
         (rc = make_pair(&m->port_fd, &fds[QEMU_PORT], err)) < 0 ||
         (rc = start_daemon(m, spec, &parts, err)) < 0 ||
         (rc = fds[QEMU_DISK] = make_disk(spec, err)) < 0 ||
-        (rc = fds[QEMU_INITRAMFS] = initramfs_make(spec->kernel->modules_fd, spec->init, err)) < 0 ||
+        (rc = fds[QEMU_INITRAMFS] = initramfs_make(spec->kernel->modules_fd, spec->init, err)) <
+            0 ||
         (rc = start_qemu(m, spec, &parts, &earlier, err)) < 0)
         return rc;
     return start_timekeeper(m, err);

@@ -19,9 +19,9 @@ static const struct {
     const char *name;
     const char *group;
 } wanted[] = {
-    { "virtio_mmio", MODULES_BASE }, { "virtio_console", MODULES_BASE },
-    { "virtio_blk", MODULES_BASE },  { "virtiofs", MODULES_BASE },
-    { "overlay", MODULES_BASE },     { "ext4", MODULES_BASE },
+    { "virtio_mmio", MODULES_BASE },   { "virtio_console", MODULES_BASE },
+    { "virtio_blk", MODULES_BASE },    { "virtiofs", MODULES_BASE },
+    { "overlay", MODULES_BASE },       { "ext4", MODULES_BASE },
     { "nft_tproxy", MODULES_NETWORK },
 };
 
@@ -89,7 +89,8 @@ static int read_module(const char *path, struct buf *out, struct error *err)
 
         if (span_ends(span_of(path), compressions[i].suffix))
             return helper_run(
-                &(struct helper_call){ .argv = argv, .package = compressions[i].package }, out, err);
+                &(struct helper_call){ .argv = argv, .package = compressions[i].package }, out,
+                err);
     }
     int rc = io_read_file(AT_FDCWD, path, MAX_MODULE_BYTES, out);
 
@@ -108,7 +109,8 @@ static int pack(struct packer *p, struct span listed, const char *group)
     if (map_put(&p->settled, span_of(name), p))
         return 0;
     if (!path)
-        return error_fail(p->err, ENOENT, "the kernel lacks %s, both built in and as a module", name);
+        return error_fail(p->err, ENOENT, "the kernel lacks %s, both built in and as a module",
+                          name);
     if (++p->begun > MAX_MODULES)
         return error_fail(p->err, E2BIG, "the kernel needs more than %d modules", MAX_MODULES);
     int rc = read_module(path, &module, p->err);

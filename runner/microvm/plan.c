@@ -24,7 +24,8 @@ static int choose_accelerator(const struct policy *policy, bool *kvm, struct err
     if (*kvm || policy->allow_emulation)
         return 0;
     error_format(err, 0, "a microVM needs KVM, which does not work here: %s", why.text);
-    error_remedy(err, "%s%s--allow-emulation runs it all the same: slowly, and as no security boundary.",
+    error_remedy(err,
+                 "%s%s--allow-emulation runs it all the same: slowly, and as no security boundary.",
                  why.remedy, why.remedy[0] ? ". Or " : "");
     return -ENOTSUP;
 }
@@ -79,7 +80,8 @@ int plan_make(const struct backend_job *job, struct plan *out, struct error *err
         .scratch_fallback = job->owner->through_sudo ? NULL : job->store_path,
     };
     if (job->root.host_system)
-        return error_fail(err, ENOTSUP, "a microVM cannot mix a tape's files with the host's system");
+        return error_fail(err, ENOTSUP,
+                          "a microVM cannot mix a tape's files with the host's system");
     if (!cache)
         return error_fail(err, ENOENT, "there is no home to cache a guest in: set XDG_CACHE_HOME");
     if ((rc = choose_accelerator(job->policy, &out->machine.kvm, err)) < 0 ||

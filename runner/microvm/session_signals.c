@@ -1,4 +1,5 @@
-/* Signals, cancelling and suspending. The guest is asked first, and the host sees that it happens. */
+/* Signals, cancelling and suspending. The guest is asked first, and the host sees that it happens.
+ */
 #include <signal.h>
 
 #include "base/clock.h"

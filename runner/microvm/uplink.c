@@ -1,4 +1,5 @@
-/* Content goes to the host as it is: the host redacts and hashes it, and answers with the result. */
+/* Content goes to the host as it is: the host redacts and hashes it, and answers with the result.
+ */
 #include "runner/microvm/uplink.h"
 
 #include <pthread.h>
@@ -107,7 +108,8 @@ void uplink_receive(struct uplink *u)
 {
     wire_consume(&u->received, u->taken);
     u->taken = 0;
-    ssize_t len = TEMP_FAILURE_RETRY(read(u->fd, buf_reserve(&u->received, READ_BYTES), READ_BYTES));
+    ssize_t len =
+        TEMP_FAILURE_RETRY(read(u->fd, buf_reserve(&u->received, READ_BYTES), READ_BYTES));
 
     /* Until QEMU has told the driver that the host is there, the port reads as ended. */
     if (len < 0)

@@ -20,6 +20,7 @@ bool uplink_ask(struct uplink *u, enum frame_type type, uint32_t id, struct span
                 struct wire_content *answer);
 void uplink_answer(struct uplink *u, const struct frame *f);
 
-/* For one thread at a time. Waits for more bytes; then the next gives frames until it says false. */
+/* For one thread at a time. Waits for more bytes; then the next gives frames until it says false.
+ */
 void uplink_receive(struct uplink *u);
 bool uplink_next(struct uplink *u, struct frame *out);

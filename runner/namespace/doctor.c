@@ -1,7 +1,7 @@
 /* Each probe does the real thing once, and undoes it. */
+#include "runner/namespace/doctor.h"
 #include "runner/microvm/helper.h"
 #include "runner/microvm/hypervisor.h"
-#include "runner/namespace/doctor.h"
 
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>

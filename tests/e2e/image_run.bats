@@ -208,15 +208,3 @@ touch: /etc/x: Read-only file system"
     sandtape replay last --user root
     sandtape replay "$plain"
 }
-
-@test "in a microVM, root has every ID, and its changes can be committed" {
-    tiny_image
-    run -0 sandtape run --quiet --isolation microvm --allow-emulation --image tiny --user root -- \
-        sh -ec 'echo more >>/etc/os-release; chown 7 /etc/os-release; stat -c %U /etc/os-release'
-    same "$output" daemon
-    lacks "$(sandtape show last --json)" "only user"
-    same "$(sandtape show last --json | jq -r .image)" "$(fact tiny .digest)"
-    no_gap
-    sandtape image commit last next
-    same "$(record --image next -- cat /etc/os-release)" $'tiny\nmore'
-}

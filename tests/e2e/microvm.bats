@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The microVM backend, with real guests.
 # shellcheck disable=SC2016 # the dollars are for the job's shell
+# shellcheck disable=SC2030,SC2031 # each test has variables of its own
 
 load common
 load image
@@ -97,7 +98,7 @@ patiently() {
     [[ ! -e /proc/$qemu/root$WORK && ! -e /proc/$qemu/root/etc/passwd ]]
     local share=/proc/$daemon/root
     [[ -d $share/share ]] && share=$share/share
-    same "$(ls -A "$share$WORK" "$share/proc" "$share$HOME" | grep -v -e : -e '^$')" kept.txt
+    same "$(find "$share$WORK" "$share/proc" "$share$HOME" -mindepth 1 -printf '%P\n')" kept.txt
     [[ ! -e $share$SANDTAPE_HOME ]]
 
     kill -USR1 "$RUNNER"
@@ -131,7 +132,7 @@ patiently() {
     same "$output" $'0\nbin\ntiny\ngiven\nread-only'
     same "$(result '.end_details.owners[]')" "7:7 /etc/new"
     no_gap
-    contains "$(sandtape show last)" "$(fact tiny .digest)"
+    same "$(result .image)" "$(fact tiny .digest)"
     sandtape image commit last more
     same "$(record --image more --user root -- cat /etc/new)" x
 }
@@ -141,6 +142,7 @@ patiently() {
     if ((EUID == 0)); then
         # Another user must reach the program, the guest and the workspace.
         WORK=$(mktemp -d /tmp/sandtape-guest.XXXXXX)
+        # This is refused, but only once the guest is cached.
         in_guest --workspace /proc -- true || [[ -d $XDG_CACHE_HOME/sandtape ]]
         mkdir "$WORK"/{cache,job}
         cp -r "$XDG_CACHE_HOME/sandtape" "$WORK/cache"

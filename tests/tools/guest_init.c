@@ -3,7 +3,8 @@
  * does in place of recording:
  *     root COMMAND...   runs it as the guest's root, with a disk on /run; passes its output on
  *     panic | hang | nonsense
- * Run on the host, it boots a guest that runs `true` unrecorded: what a recorded one is held against.
+ * Run on the host, it boots a guest that runs `true` unrecorded: what a recorded one is held
+ * against.
  */
 #include <fcntl.h>
 #include <pthread.h>

@@ -61,8 +61,9 @@ static const char *feed(struct host *h, struct span stream)
 
     buf_clear(&h->sent);
     for (int rc; !wrong && (rc = wire_take(&stream, &f)) != 0;)
-        wrong = rc < 0 || f.type < FRAME_EVENT || f.type > FRAME_OUTPUT ? "no frame for the intake"
-                                                                        : intake_take(h->intake, &f);
+        wrong = rc < 0 || f.type < FRAME_EVENT || f.type > FRAME_OUTPUT
+                    ? "no frame for the intake"
+                    : intake_take(h->intake, &f);
     return wrong;
 }
 
@@ -92,11 +93,11 @@ static void add_honest_run(struct buf *stream)
     const struct wire_file file = { 1, 2, 3, 4 };
 
     add_event(stream, (struct event){ .kind = EV_PROCESS_START, .process = 1, .pid = 2 });
-    add_event(stream, (struct event){ .kind = EV_PROCESS_EXEC,
-                                      .process = 1,
-                                      .count = 2,
-                                      .values = { TEXT_OF(PATH, "/bin/sh"),
-                                                  BYTES_OF(ARGV, "sh\0job\0") } });
+    add_event(stream, (struct event){
+                          .kind = EV_PROCESS_EXEC,
+                          .process = 1,
+                          .count = 2,
+                          .values = { TEXT_OF(PATH, "/bin/sh"), BYTES_OF(ARGV, "sh\0job\0") } });
     wire_add(stream, FRAME_BEGIN, 0, WIRE_BODY(keep));
     wire_add(stream, FRAME_BEGIN, 1, WIRE_BODY(keep));
     wire_add(stream, FRAME_WRITE, 0, span_of("hello"));
@@ -105,10 +106,10 @@ static void add_honest_run(struct buf *stream)
     wire_add(stream, FRAME_ABANDON, 1, WIRE_EMPTY);
     wire_add(stream, FRAME_RECALL, KEEP_SHARED, WIRE_BODY(file));
     add_event(stream, version_of("hello", KEEP_TAPE));
-    add_event(stream, (struct event){ .kind = EV_FILE_RENAME,
-                                      .count = 2,
-                                      .values = { TEXT_OF(PATH, "/work/file"),
-                                                  TEXT_OF(TO, "/work/b") } });
+    add_event(stream,
+              (struct event){ .kind = EV_FILE_RENAME,
+                              .count = 2,
+                              .values = { TEXT_OF(PATH, "/work/file"), TEXT_OF(TO, "/work/b") } });
     wire_add(stream, FRAME_OUTPUT, 1, span_of("done\n"));
     add_event(stream, (struct event){ .kind = EV_PROCESS_EXIT,
                                       .process = 1,
@@ -264,7 +265,8 @@ static void a_result_must_be_plausible_and_adds_no_key(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO(mem_drop) char *text = mem_printf("{\"duration_ns\":1,\"cpu_us\":1,%s}", cases[i].members);
+        AUTO(mem_drop)
+        char *text = mem_printf("{\"duration_ns\":1,\"cpu_us\":1,%s}", cases[i].members);
         AUTO(run_end_free) struct run_end end = { 0 };
 
         assert_int_equal(claims_read_end(span_of(text), &end, &(struct job_ending){ 0 }, NULL),
