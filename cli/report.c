@@ -127,14 +127,31 @@ static void say_sandbox(struct report *r)
                r->start->record ?: "unknown");
 }
 
-/* The console matters only when the guest went wrong, and then mostly its end. */
+/* What led up to a panic says more than the dump of registers that follows it. */
+static void say_console(struct report *r, struct span console)
+{
+    size_t lines = 0, last = 0;
+    struct span line;
+
+    for (struct span rest = console; span_split(&rest, '\n', &line); lines++)
+        if (!last && !r->all && memmem(line.data, line.len, "Kernel panic", strlen("Kernel panic")))
+            last = lines + 1;
+    last = last ? last : lines;
+    size_t shown = report_shown(r, last, SHORT_LIST);
+
+    r->sheet.label = "Console";
+    for (size_t i = 0; i < last && span_split(&console, '\n', &line); i++)
+        if (i >= last - shown)
+            sheet_line(&r->sheet, COLOR_NONE, "%.*s", (int)line.len - span_ends(line, "\r"),
+                       line.data);
+    report_more(r, lines - shown, "show", " --all");
+}
+
 static void say_guest(struct report *r)
 {
     const json_t *machine = json_object_get(r->start->details, "microvm");
     const json_t *ending = json_object_get(r->end->details, "microvm");
     const char *accelerator = json_string_value(json_object_get(machine, "accelerator"));
-    struct span console = span_of(json_string_value(json_object_get(ending, "console"))), line;
-    size_t lines = 0;
 
     if (!machine)
         return;
@@ -143,18 +160,8 @@ static void say_guest(struct report *r)
                json_string_value(json_object_get(machine, "kernel")) ?: "unknown",
                span_is(span_of(accelerator), "kvm") ? "KVM" : "emulation",
                format_size(json_integer_value(json_object_get(machine, "memory_bytes"))).text);
-    if (!json_object_get(ending, "fault"))
-        return;
-    for (struct span rest = console; span_split(&rest, '\n', &line);)
-        lines++;
-    size_t hidden = lines - report_shown(r, lines, SHORT_LIST);
-
-    r->sheet.label = "Console";
-    report_more(r, hidden, "show", " --all");
-    for (size_t i = 0; span_split(&console, '\n', &line); i++)
-        if (i >= hidden)
-            sheet_line(&r->sheet, COLOR_NONE, "%.*s", (int)line.len - span_ends(line, "\r"),
-                       line.data);
+    if (json_object_get(ending, "fault"))
+        say_console(r, span_of(json_string_value(json_object_get(ending, "console"))));
 }
 
 static void say_change(struct report *r, const struct summary_change *change)

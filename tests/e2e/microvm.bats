@@ -163,7 +163,7 @@ patiently() {
     run -125 with_other_init -- panic </dev/null
     contains "$output" "the guest's kernel panicked"
     same "$(result '[.status, .gaps, .stdout]')" '["interrupted",1,"so far so good\n"]'
-    contains "$(sandtape show last --all)" "last words of the guest"
+    contains "$(sandtape show last)" "last words of the guest"
     run -3 sandtape verify last
     contains "$output" "sealed"
 }
