@@ -49,7 +49,7 @@ static int read_file(const json_t *item, struct job_file *file, struct error *er
     if (!text.data == !encoded.data)
         return error_fail(err, EINVAL, "%s needs either `content` or `content_b64`", file->path);
     buf_add_span(&file->bytes, text);
-    for (struct span line; span_split(&encoded, '\n', &line);)
+    for (struct span line; encoded.data && span_split(&encoded, '\n', &line);)
         buf_add(&joined, line.data, line.len - span_ends(line, "\r"));
     if (joined.len && !base64_decode(&file->bytes, buf_span(&joined)))
         return error_fail(err, EINVAL, "`content_b64` of %s is not base64", file->path);
