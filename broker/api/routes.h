@@ -1,0 +1,57 @@
+/* The handlers that routes.c lists, and what they need of each other. */
+#pragma once
+
+#include "broker/api/call.h"
+
+void get_health(struct call *c);
+void get_document(struct call *c);
+void get_key(struct call *c);
+void get_tenant(struct call *c);
+void get_runtimes(struct call *c);
+void get_metrics(struct call *c);
+
+void begin_input(struct call *c);
+void post_input(struct call *c);
+void get_inputs(struct call *c);
+void get_input(struct call *c);
+void get_input_content(struct call *c);
+void delete_input(struct call *c);
+
+void post_job(struct call *c);
+void get_jobs(struct call *c);
+void get_job(struct call *c);
+void get_job_code(struct call *c);
+void cancel_job(struct call *c);
+void approve_job(struct call *c);
+void deny_job(struct call *c);
+void get_job_events(struct call *c);
+void get_job_output(struct call *c);
+void get_job_artifact(struct call *c);
+void get_job_tape(struct call *c);
+
+void upload_add(struct call *c, struct span piece);
+int64_t upload_reserved_bytes(const struct upload *u);
+void upload_free(void *upload); /* accepts NULL */
+
+/* Replies with `c->job`: at once, or as `wait` asks, when it has ended. */
+void job_reply(struct call *c, int status);
+void job_reply_now(struct call *c); /* ends such a wait */
+
+/* A job for a list; as the state has it; and, for a feed, with what its tapes add. */
+json_t *job_view_brief(const struct job *j);
+json_t *job_view(const struct job *j);
+int job_view_whole(struct store *store, const struct job *j, json_t **out, struct error *err);
+
+/* A job that a feed has taken over from its call. */
+struct reading {
+    struct store *store;
+    struct job job;
+    int status;
+    json_t *artifact; /* borrowed from the job */
+    uint64_t kinds;   /* of events */
+    int64_t after;    /* the last `seq` that the client has */
+};
+
+/* Moves the call's job into a copy of `how`, and has `write` reply. */
+void reading_start(struct call *c, const struct reading *how,
+                   int (*write)(struct feed *f, void *reading, struct error *err));

@@ -1,0 +1,207 @@
+/* The order is the broker's, and is trusted. The code and the inputs in it are a tenant's. */
+#include "broker/worker.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "base/io.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "broker/acceptance.h"
+#include "broker/artifacts.h"
+#include "broker/usage.h"
+#include "replay/contents.h"
+#include "runner/run.h"
+#include "store/broker/inputs.h"
+#include "store/json.h"
+
+enum {
+    MAX_ORDER_BYTES = 256 << 20
+};
+
+/* The watcher outlives every function here. */
+static int cancel_fd = -1;
+static atomic_bool reported;
+
+static int stage_input(const struct work *w, struct stage *stage, const char *path,
+                       const json_t *input, struct error *err)
+{
+    AUTO(fd_drop) int from = input_file_open(w->store, member_text(input, "id"), err);
+    AUTO(fd_drop) int to = from < 0 ? from : stage_create(stage, path, err);
+    char hex[HASH_HEX_SIZE];
+    struct content_ref copied;
+
+    if (to < 0)
+        return to;
+    int rc = contents_copy_file(from, to, &copied);
+
+    if (rc < 0)
+        return error_set(err, rc, "put %s in the workspace", path);
+    if (strcmp(hex_encode(copied.sha256.bytes, HASH_BYTES, hex), member_text(input, "sha256")) != 0)
+        return error_fail(err, EBADMSG, "input %s is no longer what was uploaded",
+                          member_text(input, "id"));
+    return 0;
+}
+
+int work_stage_inputs(const struct work *w, struct stage *stage, const char *prefix,
+                      struct error *err)
+{
+    const json_t *input;
+    size_t index;
+
+    json_array_foreach(json_object_get(json_object_get(w->order, "details"), "inputs"), index,
+                       input)
+    {
+        AUTO(mem_drop) char *path = mem_printf("%s%s", prefix, member_text(input, "name"));
+        int rc = stage_input(w, stage, path, input, err);
+
+        if (rc < 0)
+            return rc;
+    }
+    return 0;
+}
+
+int work_run_step(const struct work *w, const char *name, struct stage *stage, const char *id,
+                  const char *parent, struct error *err)
+{
+    AUTO(step_free) struct step step = { 0 };
+    AUTO(json_drop) json_t *facts = json_copy(json_object_get(w->order, "details"));
+    AUTO(json_drop) json_t *details = json_pack("{sO}", "broker", facts);
+    struct run_request request = RUN_REQUEST_INIT;
+    struct run_outcome outcome;
+    int rc = step_prepare(json_object_get(json_object_get(w->order, "runtime"), name), stage, &step,
+                          err);
+
+    if (rc < 0)
+        return rc;
+    json_set_bytes(facts, "step", span_of(name));
+    request.store = w->store;
+    request.policy = &step.policy;
+    request.argv = step.argv.items;
+    request.environment = environ;
+    request.id = id;
+    request.principal = member_text(w->order, "principal");
+    request.labels = json_object_get(w->order, "labels");
+    request.details = details;
+    request.traceparent = member_text(w->order, "traceparent"); /* never the broker's own */
+    request.parent = parent;
+    request.cancel_fd = w->cancel_fd;
+    return run_job(&request, &outcome, err);
+}
+
+static int run_code(const struct work *w, struct stage *stage, struct error *err)
+{
+    const char *file = member_text(json_object_get(w->order, "runtime"), "file");
+    int rc = stage_open(stage, err);
+
+    if (rc == 0)
+        rc = stage_put(stage, file, span_of(member_text(w->order, "code")), err);
+    if (rc == 0)
+        rc = work_stage_inputs(w, stage, "", err);
+    return rc < 0 ? rc : work_run_step(w, "run", stage, member_text(w->order, "id"), NULL, err);
+}
+
+/* All of the report comes from the tape, so it can be made again after a crash. */
+static int fill_report(const struct work *w, json_t *report, struct error *err)
+{
+    const json_t *runtime = json_object_get(w->order, "runtime");
+    AUTO(tape_drop) struct tape *tape = NULL;
+    int rc = tape_open(w->store, member_text(w->order, "id"), &tape, err);
+
+    if (rc < 0)
+        return rc == -ENOENT ? 0 : rc;
+    const struct run_end *end = tape_end(tape);
+
+    json_set_bytes(report, "status",
+                   span_of(run_status_name(tape_citation(tape) ? end->status : RUN_INTERRUPTED)));
+    json_set_bytes(report, "citation", span_of(tape_citation(tape)));
+    if (end->exit_code >= 0)
+        json_set_int(report, "exit_code", end->exit_code);
+    json_set_int(report, "cpu_ms", usage_cpu_ms(tape));
+    rc = tape_citation(tape) ? artifacts_collect(tape, runtime, report, err) : 0;
+    if (rc == 0 && json_object_get(runtime, "check"))
+        rc = acceptance_check(w, tape, report, err);
+    return rc;
+}
+
+static void *watch_broker(void *unused)
+{
+    char byte;
+    ssize_t len;
+
+    while ((len = read(STDIN_FILENO, &byte, 1)) > 0 || (len < 0 && errno == EINTR))
+        if (len > 0)
+            eventfd_write(cancel_fd, 1);
+    if (!reported)
+        kill(getpid(), SIGKILL);
+    return unused;
+}
+
+/* Returns 0 without an order if the broker has gone. */
+static int read_order(json_t **out, struct error *err)
+{
+    char digits[WORKER_LENGTH_DIGITS + 1] = "";
+    int64_t len;
+
+    if (io_read_full(STDIN_FILENO, digits, WORKER_LENGTH_DIGITS) <= 0)
+        return 0;
+    if (parse_integer(digits, 2, MAX_ORDER_BYTES, &len, NULL) < 0)
+        return error_fail(err, EINVAL, "only `sandtape serve` starts this command");
+    AUTO(mem_drop) char *text = mem_alloc(len);
+
+    if (io_read_full(STDIN_FILENO, text, len) == len)
+        *out = json_loadb(text, len, 0, NULL);
+    return 0;
+}
+
+static int start_watcher(struct error *err)
+{
+    pthread_t thread;
+
+    cancel_fd = eventfd(0, EFD_CLOEXEC);
+    int failure = cancel_fd < 0 ? errno : pthread_create(&thread, NULL, watch_broker, NULL);
+
+    if (failure)
+        return error_set(err, failure, "watch the broker");
+    pthread_detach(thread);
+    return 0;
+}
+
+static void note_error(json_t *report, const struct error *err)
+{
+    AUTO(mem_drop)
+    char *text = mem_printf("%s%s%s", err->text, *err->remedy ? ". " : "", err->remedy);
+
+    if (!json_object_get(report, "error"))
+        json_set_bytes(report, "error", span_of(text));
+}
+
+int worker_main(struct error *err)
+{
+    AUTO(store_drop) struct store *store = NULL;
+    AUTO(json_drop) json_t *order = NULL;
+    AUTO(json_drop) json_t *report = json_object();
+    AUTO(stage_close) struct stage stage = { 0 }; /* removed after the report, as nobody waits */
+    AUTO(buf_free) struct buf line = { 0 };
+    struct error failure = { 0 };
+
+    fcntl(WORKER_LOCK_FD, F_SETFD, FD_CLOEXEC);
+    int rc = store_open(true, &store, err);
+
+    if (rc < 0 || (rc = read_order(&order, err)) < 0 || !order || (rc = start_watcher(err)) < 0)
+        return rc;
+    const struct work w = { store, order, cancel_fd };
+
+    if (json_object_get(order, "code") && run_code(&w, &stage, &failure) < 0)
+        note_error(report, &failure);
+    if (fill_report(&w, report, &failure) < 0)
+        note_error(report, &failure);
+    json_write(&line, report, false);
+    buf_add_char(&line, '\n');
+    reported = true;
+    io_write_all(STDIN_FILENO, line.data, line.len);
+    return 0;
+}
