@@ -16,7 +16,7 @@
     " WHERE (todo OR NOT detailed) AND "
 
 enum {
-    MAX_WAL_PAGES = 150, /* whoever opens the catalog first reads the whole journal */
+    MAX_WAL_PAGES = 400, /* whoever opens the catalog first reads the whole journal */
     RUNS_PER_COMMIT = 256,
     /* What the end of a run takes on; the rest is left to the first search that needs it. */
     QUICK_RUNS = 8,
