@@ -21,7 +21,7 @@ int decoder_yield_close_fd(struct decoder *d)
 }
 
 /* A read lease is granted only while nobody has the file open for writing. */
-static bool has_no_writer(const struct open_file *f)
+bool open_file_has_no_writer(const struct open_file *f)
 {
     /* Should an open break the lease meanwhile, the signal is one that is ignored. */
     if (fcntl(f->fd, F_SETSIG, SIGURG) < 0 || fcntl(f->fd, F_SETLEASE, F_RDLCK) < 0)
@@ -54,7 +54,7 @@ void open_file_watch(struct decoder *d, struct open_file *f)
     f->watch = watch;
     map_put(&v->by_watch, MAP_KEY(f->watch), f);
     /* A sensor that does not stop the job may report an open after its close. */
-    if (!f->infer && has_no_writer(f))
+    if (!f->infer && open_file_has_no_writer(f))
         open_file_closed(d, f, true);
 }
 
@@ -65,7 +65,7 @@ static void take_close(struct decoder *d, struct open_file *f, const struct proc
     process_flush_exit(d);
     f->opens -= f->opens > 0;
     /* inotify merges closes that follow each other, so the count alone may never reach zero. */
-    open_file_closed(d, f, f->opens == 0 || has_no_writer(f));
+    open_file_closed(d, f, f->opens == 0 || open_file_has_no_writer(f));
 }
 
 static void look_for_closes(struct decoder *d)
@@ -73,7 +73,7 @@ static void look_for_closes(struct decoder *d)
     for (struct map_iter it = { 0 }; map_next(&d->versions->by_watch, &it);) {
         struct open_file *f = it.value;
 
-        if (!f->closed && !f->mapper_count && has_no_writer(f))
+        if (!f->closed && !f->mapper_count && open_file_has_no_writer(f))
             open_file_closed(d, f, true);
     }
 }

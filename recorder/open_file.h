@@ -66,6 +66,7 @@ void open_file_add_writer(struct open_file *f, struct actor writer);
 void open_file_credit(struct open_file *f, struct actor writer);
 bool open_file_is_held_by(const struct open_file *f, const struct process *p);
 
+bool open_file_has_no_writer(const struct open_file *f);
 /* Arranges to learn of the file's close through inotify. */
 void open_file_watch(struct decoder *d, struct open_file *f);
 /* Keeps a version; with `last`, no writer is left, and the file may be released. */

@@ -509,7 +509,10 @@ void versions_before_call(struct decoder *d, struct record *r)
         capture_join_links(d, buf_span(&d->path));
         f = versions_find_path(d, buf_span(&d->path));
     }
-    if (f && destroys_content(r, f)) {
+    /* Before Linux 6.6 the sensor sees a close only at the next call, which may be this one. */
+    if (f && r->head.nr == __NR_truncate && !f->closed && open_file_has_no_writer(f)) {
+        open_file_closed(d, f, true);
+    } else if (f && destroys_content(r, f)) {
         if (open_file_is_held_by(f, p))
             open_file_credit(f, p->actor);
         save(d, f, false);

@@ -101,7 +101,8 @@ writer() {
 
 @test "files without a name are kept, whether or not they get one" {
     use_program calls
-    record -- ./calls unnamed late
+    run record -- ./calls unnamed late
+    [[ $output != *"not supported"* ]] || skip "this kernel's overlays lack O_TMPFILE"
     has_versions '*' 'never named\n' 'named late\n'
     same "$(events '[.path, .unlinked]' --kind file.write)" \
         "[\"$WORK/#1\",true]"$'\n'"[\"$WORK/late\",null]"
