@@ -13,7 +13,7 @@
  */
 #define EMULATED_CPU "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+aes,+pclmulqdq,+rdrand"
 #define KERNEL_ARGUMENTS \
-    "console=ttyS0 panic=-1 oops=panic reboot=t pci=off loglevel=3 cryptomgr.notests " \
+    "console=ttyS0 panic=-1 oops=panic reboot=t pci=off edd=off loglevel=3 cryptomgr.notests " \
     "rcupdate.rcu_expedited=1 LD_LIBRARY_PATH=/libraries"
 
 enum {
