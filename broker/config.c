@@ -75,6 +75,8 @@ static int add_address(struct strlist *list, const char *text, const char *folde
     bool named_unix = strncasecmp(text, "unix:", 5) == 0;
     AUTO(mem_drop) char *path = NULL;
 
+    if (strstr(text, ", "))
+        return error_fail(err, EINVAL, "quote each address by itself");
     if (!named_unix && (!strchr(text, '/') || strstr(text, "://"))) {
         strlist_add(list, text);
         return 0;
