@@ -159,7 +159,7 @@ static int read_order(json_t **out, struct error *err)
 
 static int start_watcher(struct error *err)
 {
-    pthread_t thread;
+    pthread_t thread = 0;
 
     cancel_fd = eventfd(0, EFD_CLOEXEC);
     int failure = cancel_fd < 0 ? errno : pthread_create(&thread, NULL, watch_broker, NULL);

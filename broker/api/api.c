@@ -164,6 +164,7 @@ static void on_head(void *api, struct request *r)
         return;
     if (c->route->access != ACCESS_ANYONE && !(authenticate(c) && authorise(c) && has_room(c)))
         return;
+    r->vouched = c->route->access != ACCESS_ANYONE;
     if (!read_query(c) || !call_number(c, "wait", 0, MAX_WAIT_S, &c->wait_s))
         return;
     if (c->route->begin)

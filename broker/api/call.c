@@ -121,7 +121,7 @@ json_t *call_json(struct call *c, const char *known)
 {
     struct span text = buf_span(&c->body), mark;
     const char *fault = shape_fault(text);
-    json_error_t error;
+    json_error_t error = { 0 };
 
     if (fault) {
         reply_problem(c->request, PROBLEM_MALFORMED, "the JSON %s", fault);

@@ -233,7 +233,7 @@ static void on_deadline(int fd, short what, void *context)
         connection_free(c);
 }
 
-/* A connection that has no request in hand gives way, so that idlers cannot lock others out. */
+/* So that idlers and strangers cannot lock others out. */
 static bool make_room(struct http_server *s)
 {
     struct connection *c;
@@ -242,7 +242,7 @@ static bool make_room(struct http_server *s)
         return true;
     TAILQ_FOREACH(c, &s->connections, link)
     {
-        if (c->stage == READING_HEAD || c->stage == LINGERING) {
+        if (!c->request.vouched) {
             connection_free(c);
             return true;
         }

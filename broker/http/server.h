@@ -17,6 +17,7 @@ struct request {
     const char *target;
     const struct http_fields *headers;
     uint64_t length; /* of the body; UINT64_MAX when it is not known beforehand */
+    bool vouched;    /* set by the handler: its connection is not closed to make room for another */
     void *state;     /* the handler's */
 };
 

@@ -51,9 +51,9 @@ crash() {
     BROKER=
 }
 
-# api PATH [CURL_FLAGS]: prints the body, and leaves the head in the file `head`.
+# api PATH [CURL_FLAGS]: prints the body, and leaves the head in the file `headers`.
 api() {
-    curl -sS --noproxy '*' --max-time 60 -D head -H "Authorization: Bearer $TOKEN" "${@:2}" "$URL$1"
+    curl -sS --noproxy '*' --max-time 60 -D headers -H "Authorization: Bearer $TOKEN" "${@:2}" "$URL$1"
 }
 
 # code PATH [CURL_FLAGS]: prints the status, and leaves the body in the file `body`.
@@ -62,7 +62,7 @@ code() {
 }
 
 header() {
-    tr -d '\r' <head | sed -n "s/^$1: //Ip"
+    tr -d '\r' <headers | sed -n "s/^$1: //Ip"
 }
 
 # refused STATUS TYPE PATH [CURL_FLAGS]

@@ -86,6 +86,7 @@ add_reconcile() {
 @test "artifacts are checked for size, type and path, and come as attachments" {
     runtime strict --artifact /out --artifact-types 'json, png, html' --artifact-size 1K
     serve
+    # shellcheck disable=SC2016 # for the job's shell
     id=$(submit 'mkdir out; echo {} >ignored.json; cd out
         echo {} >"é \"a\".json"; : >empty.json; echo "<script>" >page.html
         echo text >fake.png; echo x >tool.sh; seq 1000 >large.json

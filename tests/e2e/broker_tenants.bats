@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What keeps tenants apart: tokens, grants, keys, quotas and the queue.
+# shellcheck disable=SC2030,SC2031 # setup gives each test its own tokens
 
 load broker
 
