@@ -170,3 +170,8 @@ int outlet_failure(const struct outlet *o)
 {
     return o->failure;
 }
+
+int outlet_source_fd(const struct outlet *o)
+{
+    return o->spec.source_fd;
+}

@@ -28,3 +28,4 @@ int64_t outlet_last_output_ns(const struct outlet *o, bool *mid_line);
 size_t outlet_pending_bytes(const struct outlet *o);
 /* The errno with which writing failed, or 0. A reader that went away is no failure. */
 int outlet_failure(const struct outlet *o);
+int outlet_source_fd(const struct outlet *o); /* -1 once it is closed */

@@ -265,3 +265,8 @@ int streams_check(const struct streams *s, struct error *err)
             return error_set(err, outlet_failure(s->outlets[i]), "write to %s", names[i]);
     return 0;
 }
+
+int streams_source_fd(const struct streams *s, int number)
+{
+    return s->outlets[number] ? outlet_source_fd(s->outlets[number]) : -1;
+}

@@ -32,6 +32,9 @@ void streams_start(struct streams *s, struct loop *loop, struct transcript *tran
                    int master_fd);
 struct terminal *streams_terminal(const struct streams *s); /* NULL when there is none */
 
+/* Where output is read from: 1 or 2 for a pipe, 0 for the terminal. -1 if it is not, or no more. */
+int streams_source_fd(const struct streams *s, int number);
+
 /* Writes a line of the runner's own to the job's standard error. */
 void streams_say(struct streams *s, const char *line);
 /* Once the job is gone: records the rest, and gives the caller's input and terminal back. */

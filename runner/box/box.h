@@ -72,7 +72,8 @@ int box_remove_snapshot(const struct box_caller *caller, const char *snapshot, s
 
 /*
  * A new object with "name", "state" (running, paused or stopped), "principal", "workspace", "from",
- * "labels", "details", "created", "used", "expires", "runs", "bytes" and "last", a citation.
+ * "labels", "details", "policy", "empty_workspace", "created", "used", "expires", "runs", "bytes"
+ * and "last", a citation.
  */
 int box_describe(const struct box_caller *caller, const char *name, json_t **out,
                  struct error *err);
