@@ -17,3 +17,6 @@ struct mcp_job {
     struct run_request request; /* complete, but for the files and the workspace */
     struct run_outcome outcome;
 };
+
+/* Makes the box if there is none of that name; refuses one that allows more than the policy. */
+int mcp_job_run_in_box(struct mcp_job *job, const char *name, struct error *err);

@@ -6,7 +6,7 @@
 
 static const struct tool *const tools[] = {
     &tool_run,           &tool_inspect, &tool_read_file, &tool_read_output,
-    &tool_search_events, &tool_verify,  &tool_replay,
+    &tool_search_events, &tool_verify,  &tool_replay,    &tool_remove_box,
 };
 
 const struct tool *tool_find(struct span name)
@@ -42,9 +42,9 @@ json_t *tool_list(const struct mcp_options *options)
         const struct tool *t = tools[i];
         /* Only a new job reaches anything beyond its sandbox, and then only the allowed hosts. */
         bool reaches_out = t == &tool_run && !network_rules_offline(options->policy->network);
-        json_t *hints =
-            json_pack("{s:b, s:b, s:b, s:b}", "readOnlyHint", !t->starts_job, "idempotentHint",
-                      !t->starts_job, "destructiveHint", reaches_out, "openWorldHint", reaches_out);
+        json_t *hints = json_pack("{s:b, s:b, s:b, s:b}", "readOnlyHint", !t->starts_job,
+                                  "idempotentHint", !t->starts_job, "destructiveHint",
+                                  t->destroys || reaches_out, "openWorldHint", reaches_out);
 
         json_array_append_new(list,
                               json_pack("{s:s, s:s, s:s, s:o, s:o, s:o}", "name", t->name, "title",

@@ -51,12 +51,13 @@ struct tool {
     const char *name, *title, *description;
     const struct tool_argument *arguments;
     const char *output; /* the result's members, as "name:type" or "name:type?" for one or null */
-    bool starts_job;    /* otherwise it only reads, and may be killed at any moment */
+    bool destroys;
+    bool starts_job; /* otherwise it only reads, and may be killed at any moment */
     int (*call)(struct tool_call *call, struct error *err);
 };
 
 extern const struct tool tool_run, tool_inspect, tool_read_file, tool_read_output,
-    tool_search_events, tool_verify, tool_replay;
+    tool_search_events, tool_verify, tool_replay, tool_remove_box;
 
 const struct tool *tool_find(struct span name);
 json_t *tool_list(const struct mcp_options *options);

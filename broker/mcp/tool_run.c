@@ -8,6 +8,7 @@
 #include "broker/mcp/job.h"
 #include "broker/mcp/worker.h"
 #include "broker/stage.h"
+#include "runner/box/box.h"
 #include "runner/environment.h"
 #include "store/summary.h"
 
@@ -180,6 +181,7 @@ static int describe(struct tool_call *call, const char *id, struct error *err)
 static int run(struct tool_call *call, struct error *err)
 {
     char *const argv[] = { SHELL, "-c", (char *)tool_text(call, "command"), NULL };
+    const char *box = tool_text(call, "box");
     char id[RUN_ID_LEN + 1];
     AUTO(job_free) struct mcp_job job = { .call = call };
 
@@ -206,7 +208,7 @@ static int run(struct tool_call *call, struct error *err)
         (rc = open_input(&job, err)) < 0)
         return rc;
     mcp_worker_say(call, "preparing the sandbox");
-    rc = run_in_sandbox(&job, err);
+    rc = box && *box ? mcp_job_run_in_box(&job, box, err) : run_in_sandbox(&job, err);
     if (rc < 0 && job.outcome.id[0])
         describe(call, job.outcome.id, NULL);
     return rc < 0 ? rc : describe(call, job.outcome.id, err);
@@ -226,6 +228,9 @@ static const struct tool_argument arguments[] = {
       .help = "A line or a script for /bin/sh, which starts in the workspace." },
     { "files", TOOL_LIST, .max = MAX_FILES, .members = file_members,
       .help = "Files to put in the job's view of the workspace first." },
+    { "box", TOOL_TEXT, .max = BOX_NAME_MAX,
+      .help = "Run in the box of this name, which is made on first use. Its files and background "
+              "processes last from one call to the next." },
     { "stdin", TOOL_BYTES, .help = "The job's standard input; by default it is empty." },
     { "timeout_seconds", TOOL_INTEGER, .min = 1, .max = INT32_MAX,
       .help = "End the job sooner than the operator's limit would." },
@@ -237,11 +242,12 @@ static const struct tool_argument arguments[] = {
 const struct tool tool_run = {
     .name = "run",
     .title = "Run a command in a recorded sandbox",
-    .description = "Run a shell command in a sandbox and record all that it does. The result has "
-                   "its `status` and `exit_code`, the first 64 KiB of `stdout` and `stderr`, the "
-                   "files in `changes`, and a `citation`. Each call starts afresh, and changes "
-                   "nothing on the host: read what it wrote with read_file. A command that fails "
-                   "is still a result, so check `exit_code`.",
+    .description =
+        "Run a shell command in a sandbox and record all that it does. The result has "
+        "its `status` and `exit_code`, the first 64 KiB of `stdout` and `stderr`, the "
+        "files in `changes`, and a `citation`. Without `box` each call starts afresh. It changes "
+        "nothing on the host: read what it wrote with read_file. A command that fails "
+        "is still a result, so check `exit_code`.",
     .arguments = arguments,
     .output = TOOL_RESULT_OBJECT,
     .starts_job = true,

@@ -3,6 +3,10 @@
 
 load common
 
+teardown() {
+    sandtape box ls --json | jq -r .name | xargs -rn1 "$SANDTAPE" box rm
+}
+
 NODE=$(command -v node)
 
 drive() {

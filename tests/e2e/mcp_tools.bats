@@ -4,6 +4,10 @@
 
 load common
 
+teardown() {
+    sandtape box ls --json | jq -r .name | xargs -rn1 "$SANDTAPE" box rm
+}
+
 scenario() {
     SANDTAPE=$SANDTAPE TEST_SENSOR=$TEST_SENSOR timeout 200 python3 -B "$ROOT/tests/e2e/mcp/tools.py" "$@"
 }
@@ -54,4 +58,12 @@ scenario() {
 
 @test "replay reproduces a run within the operator's limits" {
     scenario replaying
+}
+
+@test "a box keeps files and processes from one call to the next" {
+    scenario boxes
+}
+
+@test "a client cannot enter a box with a wider policy, nor remove the operator's" {
+    scenario operators_boxes
 }

@@ -50,6 +50,9 @@ try {
     assert.equal((await call("verify", { citation: run })).ok, true);
     assert.equal((await call("verify", { citation: run.slice(0, -32) + "0".repeat(32) })).ok, false);
     assert.equal((await call("replay", { run })).verdict, "reproduced");
+    await call("run", { box: "kept", command: "echo still here >note" });
+    assert.equal((await call("run", { box: "kept", command: "cat note" })).stdout, "still here\n");
+    await call("remove_box", { box: "kept" });
     assert.deepEqual(used, new Set(tools.map((tool) => tool.name)));
 
     assert.equal((await send("inspect", { run: "last" })).isError, true);

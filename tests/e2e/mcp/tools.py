@@ -254,4 +254,39 @@ def replaying():
         contains(s.refusal("replay", run=recorded["id"]), "microVM")
 
 
+def boxes():
+    Path("given").write_text("from the host\n")
+    with Server("--label", "team=audit") as s:
+        first = s.run("bin/job >/dev/null; mkfifo /tmp/in; cat /tmp/in >/tmp/in.copy 2>&1 &",
+                      box="b", files=FILES, labels={"step": "1"})
+        same((first["exit_code"], first["labels"]["team"], first["labels"]["step"]), (0, "audit", "1"))
+        second = s.run("cat >/tmp/in; until [ -s /tmp/in.copy ]; do sleep 0.05; done; cat /tmp/in.copy given",
+                       box="b", stdin="heard\n")
+        same(second["stdout"], "heard\nfrom the host\n")
+        assert s.call("verify", citation=second["citation"])["ok"]
+        same(s.run("sleep 600", box="b", timeout_seconds=1)["status"], "timeout")
+        request, run = s.begin_job(box="b")
+        s.notify("notifications/cancelled", requestId=request)
+        same(s.run("ls bin", box="b")["stdout"], "job\n")
+        same(s.call("inspect", run=run)["status"], "cancelled")
+        same(s.run("ls")["stdout"], "given\n")
+        s.refusal("run", command="true", box="../b")
+        same(s.call("remove_box", box="b"), {"removed": "b"})
+        s.refusal("remove_box", box="b")
+
+
+def operators_boxes():
+    os.mkdir("../more")
+    sensor = "--sensor", os.environ["TEST_SENSOR"]
+    sandtape("box", "create", "plain", "--label", "team=audit", *sensor)
+    sandtape("box", "create", "wide", "--read", "../more", *sensor)
+    with Server() as s:
+        same(s.run("sleep 600", box="plain", timeout_seconds=1)["status"], "timeout")
+        contains(s.refusal("run", command="true", box="wide"), "`read`")
+        contains(s.refusal("run", command="true", box="plain", labels={"team": "x"}), "operator")
+        contains(s.refusal("remove_box", box="plain"), "operator's")
+    with Server("--no-workspace") as s:
+        contains(s.refusal("run", command="true", box="plain"), "`workspace`")
+
+
 globals()[sys.argv[1]]()
