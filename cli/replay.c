@@ -72,6 +72,17 @@ static int read_replacements(struct replay_session *s, struct error *err)
     return 0;
 }
 
+static int read_isolation(struct replay_session *s, struct error *err)
+{
+    const char *isolation = cli_value(s->args, "isolation");
+    struct policy *policy = &s->original.policy;
+
+    if (isolation && policy_set_flag(policy, "isolation", isolation, err) < 0)
+        return CLI_WRONG_USAGE;
+    policy->allow_emulation |= cli_has(s->args, "allow-emulation");
+    return 0;
+}
+
 static int open_session(struct replay_session *s, struct error *err)
 {
     AUTO(progress_end) struct progress progress = { .label = "Verifying" };
@@ -85,7 +96,8 @@ static int open_session(struct replay_session *s, struct error *err)
     if ((rc = original_load(s->run.tape, &options, &s->original, err)) < 0 ||
         (rc = trail_load(s->run.tape, &s->trail, err)) < 0)
         return error_wrap(err, rc, "cannot replay %s", tape_start(s->run.tape)->id);
-    return store_open(true, &s->options.store, err);
+    rc = read_isolation(s, err);
+    return rc < 0 ? rc : store_open(true, &s->options.store, err);
 }
 
 int replay_stage(struct replay_session *s, uint64_t seq, struct stage **out, struct error *err)
@@ -207,6 +219,8 @@ static const struct cli_option options[] = {
     { "timeout", "TIME", "end a replay after this long (default: 20s and ten times the run)", 0 },
     { "anyway", NULL, "run even if the tape lacks inputs; it stays inconclusive", 0 },
     { "user", "root", "let a job that was root in its sandbox be so again", 0 },
+    { "isolation", "KIND", "namespace or microvm (default: as it was recorded)", 0 },
+    { "allow-emulation", NULL, "let a microVM run without KVM", 0 },
     { "json", NULL, "print the verdict as one object", 0 },
     { 0 },
 };

@@ -119,6 +119,13 @@ int replay_until(struct replay_session *s, struct error *err)
 {
     AUTO(moment_free) struct moment moment = { 0 };
     uint64_t seq;
+
+    if (s->original.policy.isolation == ISOLATION_MICROVM) {
+        error_format(err, 0, "--until and --shell do not work in a microVM");
+        error_remedy(err,
+                     "To let the job's programs run on this kernel, add --isolation namespace.");
+        return -ENOTSUP;
+    }
     int rc = choose_seq(s, &seq, err);
 
     if (rc < 0 || (rc = moment_load(&s->original, &s->trail, seq, &moment, err)) < 0 ||

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/io.h"
 #include "base/mem.h"
 #include "base/path.h"
 #include "runner/environment.h"
@@ -198,6 +200,24 @@ static json_t *copy_object(const json_t *object)
     return object ? json_deep_copy(object) : json_object();
 }
 
+/* For a replay. The umask is read from /proc, since umask(2) would change it for other threads. */
+static void describe_inherited(const struct sandbox_root *root, json_t *details)
+{
+    AUTO(buf_free) struct buf status = { 0 };
+    struct rlimit stack = { root->stack_bytes, 0 };
+
+    if (!root->stack_bytes) {
+        io_read_file(AT_FDCWD, "/proc/self/status", 1 << 20, &status);
+        getrlimit(RLIMIT_STACK, &stack);
+    }
+    const char *line = strstr(buf_text(&status), "\nUmask:");
+
+    if (!line && !root->stack_bytes)
+        return;
+    json_set_int(details, "umask", line ? strtol(line + strlen("\nUmask:"), NULL, 8) : root->umask);
+    json_set_int(details, "stack_bytes", (int64_t)stack.rlim_cur);
+}
+
 static void describe_start(struct run *r)
 {
     const struct run_request *request = r->request;
@@ -233,6 +253,7 @@ static void describe_start(struct run *r)
     json_set_bytes(start->details, "cwd", span_of(r->cwd));
     json_set_int(start->details, "uid", owner->uid);
     json_object_set_new(start->details, "sudo", json_boolean(owner->through_sudo));
+    describe_inherited(&r->job.root, start->details);
     r->backend->ops->describe(r->backend, start);
     redact_start(r->secrets.all, start);
 }

@@ -87,7 +87,7 @@ static bool is_up_to_chance(const struct finder *f, size_t side, const struct fa
     if (fact->kind == FACT_VERSION)
         return fact->superseded && (t->parallel || t->threads);
     if (fact->kind == FACT_ENDING && paired)
-        return p->signal == SIGPIPE || p->outlived;
+        return p->signal == SIGPIPE || p->outlived || (t->signalled && trail_was_cut_short(p));
     if (fact->kind == FACT_ENDING || fact->kind == FACT_COMMAND)
         return !paired && fact->process > 1 && trail_was_cut_short(p);
     return false;

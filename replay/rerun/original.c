@@ -235,6 +235,9 @@ static int read_policy(struct original_run *o, bool allow_root, struct error *er
     if (rc < 0)
         return rc;
     p->sensor = SENSOR_PTRACE;
+    /* A job that was kept off the host's kernel stays off it, unless the user says otherwise. */
+    p->isolation = recorded.isolation;
+    p->allow_emulation = recorded.allow_emulation;
     narrow_limits(p, &recorded);
     p->no_content = recorded.no_content;
     recorded.no_content = (struct strlist){ 0 };

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/statvfs.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/map.h"
 #include "base/mem.h"
@@ -19,6 +20,8 @@
 
 enum {
     MAX_NAMES = 4 << 20,
+    MAX_PATH_BYTES = 8192,
+    MAX_NAME_BYTES = 512 << 20, /* of all paths together */
     MAX_BUNDLE_BYTES = 32 << 20,
     BLOCK_BYTES = 4096,
 };
@@ -37,6 +40,8 @@ struct builder {
     struct tree *tree;
     struct map names;       /* path -> struct name, each folder before what it holds */
     struct map first_names; /* node ID -> the path that a file of several names was made under */
+    uint64_t name_bytes;
+    bool too_many;
     int root_fd;
     struct error *err;
 };
@@ -62,17 +67,22 @@ static struct name *name_at(struct builder *b, struct span path)
 
     if (name || !path_is_plain(path) || is_the_kernels(path))
         return name;
+    b->too_many |= path.len > MAX_PATH_BYTES || map_count(&b->names) > MAX_NAMES ||
+                   b->name_bytes > MAX_NAME_BYTES;
+    if (b->too_many)
+        return NULL;
     struct span known = path_parent(path);
 
     while (known.len > 1 && !(name = map_get(&b->names, known)))
         known = path_parent(known);
     if (name && !S_ISDIR(name->node.mode))
         return NULL;
-    for (size_t end = known.len + 1; end <= path.len && map_count(&b->names) <= MAX_NAMES; end++) {
+    for (size_t end = known.len + 1; end <= path.len; end++) {
         if (end < path.len && path.data[end] != '/')
             continue;
         if (name)
             name->entries++;
+        b->name_bytes += end;
         name = mem_alloc(sizeof(*name));
         name->node = (struct tree_node){ .mode = S_IFDIR | 0755, .implied = true };
         map_put(&b->names, span_from(path.data, end), name);
@@ -196,9 +206,10 @@ static int check_room(const struct builder *b)
     uint64_t needed = 0, most = policy_default_limit(LIMIT_DISK);
     struct statvfs disk;
 
-    if (map_count(&b->names) > MAX_NAMES)
-        return error_fail(b->err, EFBIG, "the tape names more than %s files",
-                          format_count(MAX_NAMES).text);
+    if (b->too_many)
+        return error_fail(
+            b->err, EFBIG, "the limit is %s paths of %d bytes each, and %s of paths in all",
+            format_count(MAX_NAMES).text, MAX_PATH_BYTES, format_size(MAX_NAME_BYTES).text);
     for (struct map_iter it = { 0 }; needed <= most && map_next(&b->names, &it);) {
         const struct tree_node *node = &((struct name *)it.value)->node;
 
@@ -245,12 +256,15 @@ static int make_bundle(struct builder *b, int folder_fd, const char *name,
     return rc < 0 ? rc : make_file(b, folder_fd, name, node, buf_span(&now), now.len);
 }
 
-/* It dates from just before the run, so that `make` and Python's cache take it for an edit. */
+/* Its date makes `make`, and Python's cache with its whole seconds, take it for an edit. */
 static int make_replaced(struct builder *b, int folder_fd, const char *name, struct tree_node node,
                          const struct replacement *r)
 {
     if (!node.has_content || !hash_equal(&node.content.sha256, &r->content.sha256)) {
-        node.mtime_ns = tape_start(b->original->tape)->started_ns;
+        int64_t started_ns = tape_start(b->original->tape)->started_ns;
+        bool same_second = node.mtime_ns / NS_PER_S == started_ns / NS_PER_S;
+
+        node.mtime_ns = started_ns + (same_second && !node.has_content ? NS_PER_S : 0);
         answers_exempt(b->original->answers, span_of(name));
     }
     node.has_content = true;

@@ -16,6 +16,7 @@
 enum {
     READ_BYTES = 64 << 10,
     TURN_POLL_MS = 5,
+    FAILURE_DELAY_MS = 50,   /* a real failure is slower than the job's return from connect */
     MAX_TURN_WAIT_MS = 2000, /* for a request that a job which has strayed may never make */
 };
 
@@ -34,6 +35,7 @@ struct peer {
     struct servers *servers;
     struct origin_request request;
     char *host;
+    const struct attempt *attempt; /* NULL if the run never connected there */
     int fd, spool_fd;
     struct watch *timer, *readable, *writable;
     struct http_reader reader;
@@ -181,7 +183,7 @@ static void connect_peer(void *peer)
 {
     struct peer *p = peer;
     const struct origin_request request = p->request;
-    const struct attempt *a = replies_next_attempt(&p->servers->replies, p->host, request.port);
+    const struct attempt *a = p->attempt;
     struct origin_link link = { .fd = -1, .without_tls = true, .result = a ? a->result : 0 };
     int ends[2];
 
@@ -216,7 +218,8 @@ static void *open_peer(struct origin *origin, const struct origin_request *reque
     p->host = mem_strdup(request->host);
     p->timer = watch_timer(request->loop, connect_peer, p);
     LIST_INSERT_HEAD(&s->peers, p, link);
-    watch_after(p->timer, 0);
+    p->attempt = replies_next_attempt(&s->replies, p->host, request->port);
+    watch_after(p->timer, p->attempt && p->attempt->result ? FAILURE_DELAY_MS : 0);
     return p;
 }
 

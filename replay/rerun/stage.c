@@ -94,6 +94,7 @@ static const char *user_name(const struct original_run *o)
 static struct run_stand_ins stand_ins_for(const struct stage *s, struct servers *servers)
 {
     const struct original_run *o = s->original;
+    const json_t *details = tape_start(o->tape)->details;
 
     return (struct run_stand_ins){
         .root = { .folder = s->root,
@@ -101,6 +102,9 @@ static struct run_stand_ins stand_ins_for(const struct stage *s, struct servers 
                   .user_name = user_name(o),
                   .uid = o->uid,
                   .gid = o->gid,
+                  .umask = (mode_t)json_integer_value(json_object_get(details, "umask")) & 0777,
+                  .stack_bytes =
+                      (uint64_t)json_integer_value(json_object_get(details, "stack_bytes")),
                   .read_only = &o->read_only },
         .workspace = o->workspace,
         .cwd = o->cwd,

@@ -54,7 +54,7 @@ static const char *concurrency(const struct evidence *e)
     if (e->original->signalled)
         return "The job's processes signal each other, and a signal came at another point.";
     if (e->original->parallel)
-        return "The job's processes run side by side, and raced with another result.";
+        return "The job's processes run side by side, and may have raced with another result.";
     return NULL;
 }
 

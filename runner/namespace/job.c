@@ -5,6 +5,7 @@
 #include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
@@ -48,6 +49,17 @@ static int shed_rights(const struct launch *l, struct error *err)
         setrlimit(RLIMIT_CORE, &core);
     }
     return 0;
+}
+
+static void inherit(const struct sandbox_root *root)
+{
+    struct rlimit stack;
+
+    if (!root->stack_bytes || getrlimit(RLIMIT_STACK, &stack) < 0)
+        return;
+    umask(root->umask);
+    stack.rlim_cur = root->stack_bytes < stack.rlim_max ? root->stack_bytes : stack.rlim_max;
+    setrlimit(RLIMIT_STACK, &stack);
 }
 
 static int confine(const struct launch *l, struct error *err)
@@ -97,6 +109,7 @@ void job_main(const struct launch *l, int terminal_fd)
     char path[PATH_MAX];
     int rc = take_foreground(terminal_fd, &err);
 
+    inherit(&l->spec->root);
     if (rc == 0)
         rc = shed_rights(l, &err);
     if (rc == 0 && chdir(l->spec->cwd) < 0)

@@ -40,6 +40,9 @@ struct sandbox_root {
     const char *user_name; /* NULL for the usual user; else the job has this name and these IDs */
     uid_t uid;             /* 0 only if the policy makes the job root */
     gid_t gid;
+    /* What the job would otherwise inherit. They hold only if `stack_bytes` is not 0. */
+    mode_t umask;
+    uint64_t stack_bytes;
 };
 
 struct sandbox_spec {

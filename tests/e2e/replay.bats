@@ -1,9 +1,10 @@
 #!/usr/bin/env bats
 # Running a tape again, and the verdict.
 # sensors: both
-# shellcheck disable=SC2016 # the jobs expand the variables
+# shellcheck disable=SC2016,SC2030,SC2031 # the jobs expand the variables; tests are subshells
 
 load replay
+load image
 
 @test "a job that fails by clock and chance fails the same way every time" {
     for _ in {1..60}; do
@@ -32,6 +33,14 @@ load replay
     replays reproduced
     contains "$(sandtape output last --stderr)" 'Read-only file system'
     [[ ! -e $WORK ]]
+}
+
+@test "the umask and the stack's limit are the recorded ones" {
+    umask 027
+    recorded -- bash -c 'ulimit -s; mkdir made'
+    umask 002
+    ulimit -Ss 4000
+    replays reproduced
 }
 
 @test "a folder that was not empty stays so, though nothing in it was seen" {
@@ -228,6 +237,20 @@ END
         SANDTAPE_HOME="$theirs/store" SANDTAPE_SCRATCH="$theirs" ./sandtape replay run.tape
     rm -rf "$theirs"
     contains "$status $output" '0 reproduced'
+}
+
+@test "a run on an image replays without the image, and as root only when asked to" {
+    tiny_image
+    recorded --image tiny -- sh -c 'cat /etc/os-release; id; touch /etc/new'
+    local ordinary=$RUN
+    ((EUID != 0)) || recorded --image tiny --user root -- sh -c 'id; touch /etc/new; chown 7 /etc/new'
+    sandtape image rm tiny
+    RUN=$ordinary replays reproduced
+    ((EUID == 0)) || return 0
+    replays inconclusive
+    contains "$(result .reasons)" '--user root'
+    replays reproduced --user root
+    same "$(result .replay.exit_code)" 0
 }
 
 @test "--until opens a shell on the files, folder and environment of that moment" {

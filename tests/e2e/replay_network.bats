@@ -32,7 +32,11 @@ for path in b"/unframed", b"/cut", b"/garbage":
     print(talk("api.test", 80, get % (b"GET", path, b"api.test", close)))
 for body in os.urandom(4).hex().encode(), b"12345678":
     print(talk("api.test", 80, get % (b"POST", b"/echo", b"api.test", b"Content-Length: 8\r\n" + close) + body))
-print(talk("api.test", 81, b""), attempt("denied.test", 80), talk("web.test", 80, get % (b"GET", b"/", b"evil.test", b"")))
+try:
+    connect("api.test", 81).recv(1)
+except ConnectionResetError:
+    print("reset")
+print(attempt("denied.test", 80), talk("web.test", 80, get % (b"GET", b"/", b"evil.test", b"")))
 try:
     connect("wrong.test", 443, tls=True)
 except ssl.SSLError as error:

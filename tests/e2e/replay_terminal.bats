@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Replay of what was typed, and from the terminal interface.
 # sensors: both
-# shellcheck disable=SC2016 # the jobs expand the variables
+# shellcheck disable=SC2016,SC2030,SC2031 # the jobs expand the variables; tests are subshells
 
 load replay
 load tmux
