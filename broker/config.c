@@ -45,12 +45,14 @@ static const struct setting settings[] = {
     { "limits", "queue", SETTING_COUNT, AT(queue), "10000", 1000000 },
     { "limits", "connections", SETTING_COUNT, AT(connections), "1024", 100000 },
     { "limits", "tenant-requests", SETTING_COUNT, AT(tenant_requests), "256", 100000 },
+    { "limits", "tenant-boxes", SETTING_COUNT, AT(tenant_boxes), "4", 10000 },
     { "limits", "request-size", SETTING_SIZE, AT(request_bytes), "1M", 32 << 20 },
     { "limits", "input-size", SETTING_SIZE, AT(input_bytes), "256M", INT64_C(1) << 40 },
     { "limits", "client-timeout", SETTING_DURATION, AT(client_timeout_ns), "10s", MAX_DURATION_NS },
     { "expiry", "queued", SETTING_DURATION, AT(queue_expiry_ns), "1h", MAX_DURATION_NS },
     { "expiry", "approval", SETTING_DURATION, AT(approval_expiry_ns), "1d", MAX_DURATION_NS },
     { "expiry", "inputs", SETTING_DURATION, AT(input_expiry_ns), "7d", MAX_DURATION_NS },
+    { "expiry", "boxes", SETTING_DURATION, AT(box_expiry_ns), "1h", MAX_DURATION_NS },
 };
 
 struct loader {

@@ -10,10 +10,10 @@ struct broker_config {
     struct strlist listen; /* empty for the default */
     char *tls_certificate, *tls_key;
     int64_t workers, queue;
-    int64_t connections, tenant_requests;
+    int64_t connections, tenant_requests, tenant_boxes;
     int64_t request_bytes, input_bytes;
     int64_t client_timeout_ns, shutdown_ns;
-    int64_t queue_expiry_ns, approval_expiry_ns, input_expiry_ns;
+    int64_t queue_expiry_ns, approval_expiry_ns, input_expiry_ns, box_expiry_ns;
 };
 
 #define BROKER_DEFAULT_ADDRESS "127.0.0.1:7411"

@@ -125,8 +125,9 @@ static int check_names(const json_t *definition, const struct runtime_options *o
 int runtime_define(const struct runtime_options *o, json_t **out, struct error *err)
 {
     AUTO(json_drop)
-    json_t *definition = json_pack("{sb sI}", "approval", o->approval, "artifact_bytes",
-                                   (json_int_t)MIN(o->artifact_bytes, (uint64_t)INT64_MAX));
+    json_t *definition =
+        json_pack("{sb sb sI}", "approval", o->approval, "boxes", o->boxes, "artifact_bytes",
+                  (json_int_t)MIN(o->artifact_bytes, (uint64_t)INT64_MAX));
     int rc = add_step(definition, "run", &o->run, RUN_TIMEOUT_MS, err);
 
     json_set_bytes(definition, "file", span_of(o->file));
@@ -144,14 +145,22 @@ int runtime_define(const struct runtime_options *o, json_t **out, struct error *
 
 json_t *runtime_describe(const char *name, const char *sha256, const json_t *definition)
 {
-    return json_pack("{ss ss ss sO sO sb sO sO sO}", "name", name, "sha256", sha256, "file",
+    return json_pack("{ss ss ss sO sO sb sb sO sO sO}", "name", name, "sha256", sha256, "file",
                      member_text(definition, "file"), "command",
                      json_object_get(json_object_get(definition, "run"), "argv"), "approval",
                      json_object_get(definition, "approval"), "check",
-                     json_object_get(definition, "check") != NULL, "artifacts",
+                     json_object_get(definition, "check") != NULL, "boxes",
+                     json_is_true(json_object_get(definition, "boxes")), "artifacts",
                      json_object_get(definition, "artifacts"), "artifact_types",
                      json_object_get(definition, "artifact_types"), "artifact_bytes",
                      json_object_get(definition, "artifact_bytes"));
+}
+
+int step_policy(const json_t *definition, struct policy *out, struct error *err)
+{
+    policy_init(out);
+    return policy_parse(out, span_of(member_text(definition, "policy")), "the runtime's policy",
+                        err);
 }
 
 int step_prepare(const json_t *definition, struct stage *stage, struct step *out, struct error *err)
@@ -162,7 +171,7 @@ int step_prepare(const json_t *definition, struct stage *stage, struct step *out
 
     json_array_foreach(json_object_get(definition, "argv"), index, item)
         strlist_add(&out->argv, json_string_value(item));
-    policy_init(&out->policy);
+
     json_object_foreach(json_object_get(definition, "files"), name, item)
     {
         AUTO(buf_free) struct buf bytes = { 0 };
@@ -173,8 +182,7 @@ int step_prepare(const json_t *definition, struct stage *stage, struct step *out
         if (rc < 0)
             return rc;
     }
-    int rc = policy_parse(&out->policy, span_of(member_text(definition, "policy")),
-                          "the runtime's policy", err);
+    int rc = step_policy(definition, &out->policy, err);
 
     if (rc < 0)
         return rc;

@@ -4,6 +4,7 @@
  *     file                          the name that the job's code gets
  *     run, check                    steps; `check` may be absent
  *     approval                      true if another principal must agree first
+ *     boxes                         true if a tenant may make boxes under its policy
  *     artifacts, artifact_types     lists of globs and of extensions; empty for all
  *     artifact_bytes                the most that one may have
  * A step has `argv`, `policy` (as a policy file) and `files` (each name with its bytes in base64).
@@ -24,7 +25,7 @@ struct step_options {
 struct runtime_options {
     const char *file;
     struct step_options run, check; /* without `check.argv` there is none */
-    bool approval;
+    bool approval, boxes;
     struct strlist artifacts, artifact_types;
     uint64_t artifact_bytes;
 };
@@ -34,6 +35,9 @@ int runtime_define(const struct runtime_options *o, json_t **out, struct error *
 
 /* What a tenant may know of it. */
 json_t *runtime_describe(const char *name, const char *sha256, const json_t *definition);
+
+/* Reads a step's policy into a fresh one, for a workspace that is yet to be set. */
+int step_policy(const json_t *definition, struct policy *out, struct error *err);
 
 /* A step, ready to run in a stage. A zeroed one is empty. */
 struct step {

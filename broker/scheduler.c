@@ -83,13 +83,17 @@ static void active_free(void *active)
     free(a);
 }
 
-/* The tape is made, and entered in the ledger, before any of the job runs. */
+/*
+ * The tape is made, and entered in the ledger, before any of the job runs. But a box outlives the
+ * broker, and may still have the command in its own queue.
+ */
 static bool never_began(const struct scheduler *s, const struct active *a)
 {
     struct error unused;
 
     return a->attempt == ATTEMPT_AFTER_BROKER && json_object_size(a->report) == 0 &&
-           !a->job.reason && !chronicle_explain_absence(s->with.store, a->job.id, &unused);
+           !json_object_get(a->job.request, "box") && !a->job.reason &&
+           !chronicle_explain_absence(s->with.store, a->job.id, &unused);
 }
 
 static struct job_end ending_of(const struct active *a)
@@ -107,7 +111,9 @@ static struct job_end ending_of(const struct active *a)
 
     if (!*end.status)
         end.status = a->attempt == ATTEMPT_RUN ? "failed" : "interrupted";
-    if (json_object_get(a->report, "error"))
+    if (json_object_get(a->report, "refusal"))
+        end.reason = member_text(a->report, "refusal");
+    else if (json_object_get(a->report, "error"))
         end.reason = losses[ATTEMPT_RUN];
     else if (unfinished)
         end.reason = losses[a->attempt];
@@ -138,6 +144,8 @@ static json_t *facts_of(const struct job *j)
         "code_sha256", json_object_get(j->request, "code_sha256"), "inputs",
         json_object_get(j->request, "inputs"), "submitted", format_time(j->created_ns).text);
 
+    if (json_object_get(j->request, "box"))
+        json_object_set(facts, "box", json_object_get(j->request, "box"));
     if (j->approved_ns) {
         json_object_set_new(facts, "approved_by", json_sprintf("%s/%s", j->tenant, j->approver));
         json_set_bytes(facts, "approved", span_of(format_time(j->approved_ns).text));

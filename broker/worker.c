@@ -14,7 +14,7 @@
 #include "broker/artifacts.h"
 #include "broker/usage.h"
 #include "replay/contents.h"
-#include "runner/run.h"
+#include "runner/box/box.h"
 #include "store/broker/inputs.h"
 #include "store/json.h"
 
@@ -64,36 +64,88 @@ int work_stage_inputs(const struct work *w, struct stage *stage, const char *pre
     return 0;
 }
 
-int work_run_step(const struct work *w, const char *name, struct stage *stage, const char *id,
-                  const char *parent, struct error *err)
+/* The caller releases `details`. */
+static struct run_request request_for(const struct work *w, const char *step, const char *id)
 {
-    AUTO(step_free) struct step step = { 0 };
-    AUTO(json_drop) json_t *facts = json_copy(json_object_get(w->order, "details"));
-    AUTO(json_drop) json_t *details = json_pack("{sO}", "broker", facts);
+    json_t *facts = json_copy(json_object_get(w->order, "details"));
     struct run_request request = RUN_REQUEST_INIT;
-    struct run_outcome outcome;
-    int rc = step_prepare(json_object_get(json_object_get(w->order, "runtime"), name), stage, &step,
-                          err);
 
-    if (rc < 0)
-        return rc;
-    json_set_bytes(facts, "step", span_of(name));
+    json_set_bytes(facts, "step", span_of(step));
     request.store = w->store;
-    request.policy = &step.policy;
-    request.argv = step.argv.items;
     request.environment = environ;
     request.id = id;
     request.principal = member_text(w->order, "principal");
     request.labels = json_object_get(w->order, "labels");
-    request.details = details;
+    request.details = json_pack("{so}", "broker", facts);
     request.traceparent = member_text(w->order, "traceparent"); /* never the broker's own */
-    request.parent = parent;
     request.cancel_fd = w->cancel_fd;
-    return run_job(&request, &outcome, err);
+    return request;
 }
 
-static int run_code(const struct work *w, struct stage *stage, struct error *err)
+int work_run_step(const struct work *w, const char *name, struct stage *stage, const char *id,
+                  const char *parent, struct error *err)
 {
+    const json_t *definition = json_object_get(json_object_get(w->order, "runtime"), name);
+    struct run_request request = request_for(w, name, id);
+    AUTO(step_free) struct step step = { 0 };
+    struct run_outcome outcome;
+    int rc = step_prepare(definition, stage, &step, err);
+
+    request.policy = &step.policy;
+    request.argv = step.argv.items;
+    request.parent = parent;
+    if (rc == 0)
+        rc = run_job(&request, &outcome, err);
+    json_decref(request.details);
+    return rc;
+}
+
+static int put_inputs(const struct work *w, const struct box_caller *caller, struct stage *stage,
+                      json_t *report, struct error *err)
+{
+    const json_t *facts = json_object_get(w->order, "details");
+    const json_t *inputs = json_object_get(facts, "inputs");
+    json_t *puts = json_array();
+    int rc = json_array_size(inputs) ? stage_open(stage, err) : 0;
+
+    json_object_set_new(report, "puts", puts);
+    if (rc == 0)
+        rc = work_stage_inputs(w, stage, "", err);
+    for (size_t i = 0; i < json_array_size(inputs) && rc == 0; i++) {
+        const char *name = member_text(json_array_get(inputs, i), "name");
+        AUTO(mem_drop) char *path = mem_printf("%s/%s", stage->path, name);
+        struct run_outcome outcome = { 0 };
+
+        rc = box_put(caller, member_text(facts, "box"), path, name, &outcome, err);
+        if (outcome.id[0])
+            json_array_append_new(puts, json_string(outcome.id));
+    }
+    return rc;
+}
+
+static int run_in_box(const struct work *w, struct stage *stage, json_t *report, struct error *err)
+{
+    const json_t *facts = json_object_get(w->order, "details");
+    struct run_request request = request_for(w, "run", member_text(w->order, "id"));
+    struct box_caller caller = { w->store, member_text(facts, "tenant"), request.principal };
+    char *argv[] = { "sh", "-c", (char *)member_text(w->order, "code"), NULL };
+    struct run_outcome outcome;
+    int rc = put_inputs(w, &caller, stage, report, err);
+
+    request.argv = argv;
+    if (rc == 0)
+        rc = box_exec(&caller, member_text(facts, "box"), &request, &outcome, err);
+    json_decref(request.details);
+    if (rc == -EBUSY || rc == -ENOENT)
+        json_set_bytes(report, "refusal",
+                       span_of(rc == -EBUSY ? "its box is paused or busy" : "its box is gone"));
+    return rc;
+}
+
+static int run_code(const struct work *w, struct stage *stage, json_t *report, struct error *err)
+{
+    if (json_object_get(json_object_get(w->order, "details"), "box"))
+        return run_in_box(w, stage, report, err);
     const char *file = member_text(json_object_get(w->order, "runtime"), "file");
     int rc = stage_open(stage, err);
 
@@ -195,7 +247,7 @@ int worker_main(struct error *err)
         return rc;
     const struct work w = { store, order, cancel_fd };
 
-    if (json_object_get(order, "code") && run_code(&w, &stage, &failure) < 0)
+    if (json_object_get(order, "code") && run_code(&w, &stage, report, &failure) < 0)
         note_error(report, &failure);
     if (fill_report(&w, report, &failure) < 0)
         note_error(report, &failure);

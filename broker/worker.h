@@ -3,12 +3,14 @@
  *
  * An order has
  *     id, check_id, principal, labels, traceparent
- *     details    the facts to seal, among them `inputs`
+ *     details    the facts to seal, among them `inputs` and any `box`
  *     runtime    its definition
  *     code       absent when the job has been started before, and only its report is wanted
  * A report has
  *     status     the run's; absent if there is no tape
  *     exit_code, citation, cpu_ms, artifacts, rejected_artifacts, artifacts_truncated, check
+ *     puts       the runs that brought its inputs into a box
+ *     refusal    why its box would not run it, for the tenant
  *     error      what went wrong with sandtape itself, if anything
  */
 #pragma once

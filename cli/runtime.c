@@ -50,6 +50,7 @@ static int define(const struct cli_args *args, struct strlist *tenants, json_t *
         .run = { .argv = args->words + 1, .policy = cli_value(args, "policy") },
         .check = { .argv = check[2] ? check : NULL, .policy = cli_value(args, "check-policy") },
         .approval = cli_has(args, "approval"),
+        .boxes = cli_has(args, "boxes"),
         .artifact_bytes = DEFAULT_ARTIFACT_BYTES,
     };
 
@@ -62,6 +63,8 @@ static int define(const struct cli_args *args, struct strlist *tenants, json_t *
         return cli_usage_error(err, "--file must name the file that a job's code is put in");
     if (!o.check.argv && (o.check.policy || o.check.files.count))
         return cli_usage_error(err, "--check-with and --check-policy need --check");
+    if (o.boxes && (o.approval || o.check.argv))
+        return cli_usage_error(err, "--boxes would be a way around --approval and --check");
     if (check[2] && !check[2][strspn(check[2], " \t\n")])
         return cli_usage_error(err, "--check is empty, and would pass every job");
     return runtime_define(&o, out, err);
@@ -160,6 +163,7 @@ static const struct cli_option add_options[] = {
     { "check-with", "FILE", "a file for the check's workspace, which no job sees", 0 },
     { "check-policy", "FILE", "what the check may do; by default no network, and 1 minute", 0 },
     { "approval", NULL, "a job starts only once another principal has approved it", 0 },
+    { "boxes", NULL, "tenants may also make boxes with its policy, and run any command there", 0 },
     { "grant", "TENANTS", "let these tenants use it", 0 },
     { 0 },
 };

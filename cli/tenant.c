@@ -68,6 +68,8 @@ static int add(const struct cli_args *args, struct error *err)
     };
     const char *name = args->words[0];
 
+    if (strchr(name, '@'))
+        return cli_usage_error(err, "a tenant's name cannot have an '@'");
     if (account_check_name("tenant", name, err) < 0)
         return CLI_WRONG_USAGE;
     int rc = serve_state_open(&state, err);

@@ -20,6 +20,7 @@ json_t *job_view_brief(const struct job *j)
                              json_sprintf("%s/%s", j->tenant, j->principal), "tenant", j->tenant,
                              "idempotency_key", j->idempotency_key);
 
+    copy_member(view, j->request, "box", json_null());
     copy_member(view, j->request, "labels", json_object());
     copy_member(view, j->report, "exit_code", json_null());
     copy_member(view, j->report, "citation", json_null());

@@ -35,6 +35,17 @@ const struct route api_routes[] = {
     { "GET", "/jobs/{id}/output", ACCESS_READ, "stream", get_job_output, NULL },
     { "GET", "/jobs/{id}/artifacts/{path}", ACCESS_READ, "", get_job_artifact, NULL },
     { "GET", "/jobs/{id}/tape", ACCESS_READ, "", get_job_tape, NULL },
+
+    { "POST", "/boxes", ACCESS_RUN, "", post_box, NULL },
+    { "GET", "/boxes", ACCESS_READ, "", get_boxes, NULL },
+    { "GET", "/boxes/{name}", ACCESS_READ, "", get_box, NULL },
+    { "DELETE", "/boxes/{name}", ACCESS_RUN, "", delete_box, NULL },
+    { "POST", "/boxes/{name}/exec", ACCESS_RUN, "wait", exec_in_box, NULL },
+    { "POST", "/boxes/{name}/pause", ACCESS_RUN, "", pause_box, NULL },
+    { "POST", "/boxes/{name}/resume", ACCESS_RUN, "", resume_box, NULL },
+    { "POST", "/boxes/{name}/snapshot", ACCESS_RUN, "", snapshot_box, NULL },
+    { "GET", "/snapshots", ACCESS_READ, "", get_snapshots, NULL },
+    { "DELETE", "/snapshots/{name}", ACCESS_RUN, "", delete_snapshot, NULL },
 };
 
 const size_t api_route_count = COUNT_OF(api_routes);

@@ -29,6 +29,22 @@ void get_job_output(struct call *c);
 void get_job_artifact(struct call *c);
 void get_job_tape(struct call *c);
 
+void post_box(struct call *c);
+void get_boxes(struct call *c);
+void get_box(struct call *c);
+void delete_box(struct call *c);
+void exec_in_box(struct call *c);
+void pause_box(struct call *c);
+void resume_box(struct call *c);
+void snapshot_box(struct call *c);
+void get_snapshots(struct call *c);
+void delete_snapshot(struct call *c);
+
+/* Submits a body of the form that POST /jobs takes; with a `box`, its code is a shell line. */
+void job_submit(struct call *c, const json_t *body, const char *box);
+/* False unless the runtime is granted, and if need be allows boxes. */
+bool runtime_find_granted(struct call *c, const char *name, bool for_box, struct runtime_list *out);
+
 void upload_add(struct call *c, struct span piece);
 int64_t upload_reserved_bytes(const struct upload *u);
 void upload_free(void *upload); /* accepts NULL */

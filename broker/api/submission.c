@@ -86,7 +86,7 @@ static int read_key(const json_t *member, const char *header, char **out, struct
 static void take_fingerprint(struct submission *s)
 {
     AUTO(json_drop)
-    json_t *asked = json_pack("[ssOO]", s->runtime, s->code, s->input_ids, s->labels);
+    json_t *asked = json_pack("[ssOOs*]", s->runtime, s->code, s->input_ids, s->labels, s->box);
     AUTO(mem_drop) char *text = json_dumps(asked, JSON_COMPACT | JSON_SORT_KEYS);
     struct hash hash = hash_of(text, strlen(text));
 

@@ -11,6 +11,7 @@
 /* Its texts are borrowed from the body. A zeroed one is empty. */
 struct submission {
     const char *runtime, *code;
+    const char *box;            /* set by the caller beforehand, or NULL */
     json_t *input_ids, *labels; /* never NULL */
     char *key;                  /* NULL for none */
     /* Equal for two bodies that ask for the same, however they are written. */

@@ -97,7 +97,8 @@ static json_t *resolve_inputs(struct call *c, const struct submission *s, const 
     json_t *item;
     size_t index;
 
-    strlist_add(&names, member_text(runtime, "file"));
+    if (!s->box)
+        strlist_add(&names, member_text(runtime, "file"));
     json_object_foreach(json_object_get(json_object_get(runtime, "run"), "files"), name, item)
         strlist_add(&names, name);
     json_array_foreach(s->input_ids, index, item)
@@ -146,9 +147,24 @@ static void fill_job(struct call *c, const struct submission *s, const struct ru
     j->created_ns = clock_wall_ns();
     j->expires_ns =
         j->created_ns + (approval ? config->approval_expiry_ns : config->queue_expiry_ns);
-    j->request = json_pack("{sO sO ss*}", "labels", s->labels, "inputs", inputs, "traceparent",
-                           traced ? traceparent : NULL);
+    j->request = json_pack("{ss* sO sO ss*}", "box", s->box, "labels", s->labels, "inputs", inputs,
+                           "traceparent", traced ? traceparent : NULL);
     json_set_hash(j->request, "code_sha256", &code);
+}
+
+bool runtime_find_granted(struct call *c, const char *name, bool for_box, struct runtime_list *out)
+{
+    struct error err = { 0 };
+
+    if (!call_ok(c, runtime_list(c->api->db, c->token.tenant, name, out, &err), &err))
+        return false;
+    if (out->count == 0)
+        reply_problem(c->request, PROBLEM_FORBIDDEN,
+                      "%s is granted no runtime '%.80s'; GET /runtimes lists those it has",
+                      c->token.tenant, name);
+    else if (for_box && !json_is_true(json_object_get(out->items[0].definition, "boxes")))
+        reply_problem(c->request, PROBLEM_FORBIDDEN, "the runtime '%s' allows no boxes", name);
+    return !reply_begun(c->request);
 }
 
 static void accept_job(struct call *c, const struct submission *s)
@@ -156,14 +172,8 @@ static void accept_job(struct call *c, const struct submission *s)
     AUTO(runtime_list_free) struct runtime_list granted = { 0 };
     struct error err = { 0 };
 
-    if (!call_ok(c, runtime_list(c->api->db, c->token.tenant, s->runtime, &granted, &err), &err))
+    if (!runtime_find_granted(c, s->runtime, s->box, &granted))
         return;
-    if (granted.count == 0) {
-        reply_problem(c->request, PROBLEM_FORBIDDEN,
-                      "%s is granted no runtime '%.80s'; GET /runtimes lists those it has",
-                      c->token.tenant, s->runtime);
-        return;
-    }
     AUTO(json_drop) json_t *inputs = resolve_inputs(c, s, granted.items[0].definition);
 
     if (!inputs || !admit(c, s))
@@ -175,17 +185,22 @@ static void accept_job(struct call *c, const struct submission *s)
     reply_with_job(c, 201);
 }
 
-void post_job(struct call *c)
+void job_submit(struct call *c, const json_t *body, const char *box)
 {
     const char *key = http_fields_get(c->request->headers, "Idempotency-Key");
-    AUTO(json_drop) json_t *body = call_json(c, SUBMISSION_MEMBERS);
-    AUTO(submission_free) struct submission s = { 0 };
+    AUTO(submission_free) struct submission s = { .box = box };
     struct error err = { 0 };
 
-    if (!body)
-        return;
     if (submission_read(body, key, &s, &err) < 0)
         reply_problem(c->request, PROBLEM_INVALID, "%s", err.text);
     else if (is_new(c, &s))
         accept_job(c, &s);
+}
+
+void post_job(struct call *c)
+{
+    AUTO(json_drop) json_t *body = call_json(c, SUBMISSION_MEMBERS);
+
+    if (body)
+        job_submit(c, body, NULL);
 }

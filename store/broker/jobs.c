@@ -232,12 +232,16 @@ int job_set_reason(struct broker_db *db, const char *id, const char *reason, str
         err);
 }
 
-static int measure(struct broker_db *db, const struct job *j, struct error *err)
+static int measure(struct broker_db *db, const struct job *j, const json_t *report,
+                   struct error *err)
 {
+    const json_t *puts = json_object_get(report, "puts");
     int64_t bytes = broker_tape_bytes(db->store, j->id);
 
     if (j->check_id[0])
         bytes += broker_tape_bytes(db->store, j->check_id);
+    for (size_t i = 0; i < json_array_size(puts); i++)
+        bytes += broker_tape_bytes(db->store, json_string_value(json_array_get(puts, i)) ?: "");
     if (bytes == j->stored_bytes)
         return 0;
     int rc = sql_change(
@@ -279,7 +283,7 @@ int job_finish(struct broker_db *db, const struct job *j, const struct job_end *
     if (rc >= 0)
         rc = sql_change(db, SQL("DELETE FROM needs WHERE job = ?", TEXT(j->id)), err);
     if (rc >= 0)
-        rc = measure(db, j, err);
+        rc = measure(db, j, end->report, err);
     if (rc >= 0 && end->cpu_ms > 0)
         rc = charge_cpu(db, j->tenant, end->cpu_ms, err);
     return sql_end(db, MIN(rc, 0), err);
@@ -289,7 +293,9 @@ int jobs_remeasure(struct broker_db *db, int64_t *cursor, struct error *err)
 {
     AUTO(job_list_free) struct job_list jobs = { 0 };
     int rc = sql_rows(db,
-                      SQL("SELECT " JOB_COLUMNS ", NULL, NULL FROM jobs WHERE seq > ?"
+                      SQL("SELECT " JOB_COLUMNS ", NULL,"
+                          " json_object('puts', json_extract(report, '$.puts'))"
+                          " FROM jobs WHERE seq > ?"
                           " ORDER BY seq LIMIT 200",
                           INT(*cursor)),
                       add_job, &jobs, err);
@@ -299,6 +305,6 @@ int jobs_remeasure(struct broker_db *db, int64_t *cursor, struct error *err)
         return rc;
     for (size_t i = 0; i < jobs.count && rc >= 0; i++)
         if (jobs.items[i].phase == PHASE_ENDED && jobs.items[i].stored_bytes)
-            rc = measure(db, &jobs.items[i], err);
+            rc = measure(db, &jobs.items[i], jobs.items[i].report, err);
     return sql_end(db, MIN(rc, 0), err);
 }

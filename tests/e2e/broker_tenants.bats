@@ -12,18 +12,22 @@ operations() {
 
 @test "every route is tried with another tenant's token, and with none" {
     runtime guarded --approval
+    runtime sh --boxes
     RIVAL=$(sandtape token create rival boss --role approve)
     serve
     input=$(upload secret.txt classified)
     ended=$(submit 'cat secret.txt | tee out.txt' "input_ids: [\"$input\"], idempotency_key: \"k\"")
     waiting=$(submit 'echo classified' 'runtime: "guarded"')
     same "$(result "$ended" .stdout)" classified
+    api /boxes --fail -d '{"name": "classified", "runtime": "sh"}'
+    api /boxes/classified/snapshot --fail -d '{"name": "classified"}'
     tried=0
     while read -r method pattern; do
         for job in "$ended" "$waiting"; do
             path=${pattern/\/jobs\/\{id\}//jobs/$job}
             path=${path/\{id\}/$input}
             path=${path/\{path\}/out.txt}
+            path=${path/\{name\}/classified}
             status=$(TOKEN=$RIVAL code "$path" -X "$method")
             if [[ $pattern == *'{'* ]]; then
                 same "$method $pattern $status" "$method $pattern 404"
@@ -34,7 +38,9 @@ operations() {
         same "$method $pattern $(TOKEN=stk_none code "$path" -X "$method")" "$method $pattern 401"
         tried=$((tried + 1))
     done < <(operations)
-    ((tried >= 20))
+    ((tried >= 30))
+    TOKEN=$RIVAL refused 404 not-found /boxes -d '{"name": "b", "runtime": "sh", "from": "classified"}'
+    same "$(code /snapshots/classified -X DELETE) $(code /boxes/classified -X DELETE)" '204 204'
     has_status "$waiting" awaiting_approval
     same "$(api "/inputs/$input/content")" classified
 
