@@ -118,7 +118,8 @@ static struct job_end ending_of(const struct active *a)
     else if (unfinished)
         end.reason = losses[a->attempt];
     else if (strcmp(end.status, "cancelled") == 0)
-        end.reason = a->job.reason;
+        end.reason =
+            a->job.reason || a->attempt == ATTEMPT_RUN ? a->job.reason : losses[a->attempt];
     return end;
 }
 
