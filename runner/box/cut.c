@@ -37,6 +37,9 @@ static void save_files(struct keeper *k)
 
 int cut_finish(struct keeper *k, struct run_end *end, struct error *err)
 {
+    gauge_read(k, !k->dead);
+    if (k->stopping)
+        cut_prepare(k);
     bool lives = !k->dead;
 
     if (lives)

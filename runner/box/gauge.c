@@ -22,7 +22,7 @@ void gauge_note_limit(struct keeper *k, enum limit_kind kind)
     sink_emit(redactor_sink(reel_redactor(k->reel)), &e);
 }
 
-static void take_reading(struct keeper *k, bool with_census)
+void gauge_read(struct keeper *k, bool with_census)
 {
     struct gauge *g = &k->gauge;
     AUTO(reading_free) struct reading r = meter_read(k->parts.meter, with_census);
@@ -75,7 +75,7 @@ void gauge_attend(struct keeper *k)
 
     if (k->empty || k->dead || now_ns < g->read_at_ns)
         return;
-    take_reading(k, as_sample || limits_need_census(k->parts.limits));
+    gauge_read(k, as_sample || limits_need_census(k->parts.limits));
     cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     g->read_at_ns = now_ns + MAX((k->commanding ? TICK_MS : BACKGROUND_READING_MS) * NS_PER_MS,
                                  REST_PER_READING * cpu_ns);
@@ -90,8 +90,6 @@ void gauge_finish(struct keeper *k, struct run_end *end)
 {
     struct gauge *g = &k->gauge;
     json_t *names = json_array();
-
-    take_reading(k, !k->dead);
 
     struct usage used = emit_usage(k);
 

@@ -123,7 +123,16 @@ static int leave(void *context, const char *path, struct layer_node *node)
         rc = layer_set_attributes(at.dir_fd, at.name, &st);
     if (rc < 0)
         return error_fail(r->err, EIO, "restore %.200s: %s", path, strerror(-rc));
-    if (fstatat(at.dir_fd, at.name, &st, AT_SYMLINK_NOFOLLOW) == 0)
+    return 0;
+}
+
+/* Last of all, since a second name for a file changes the status of the first. */
+static int take_stamp(void *layer, const char *path, struct layer_node *node)
+{
+    AUTO(fd_drop) int fd = jobfs_open_live(&((struct layer *)layer)->jobfs, span_of(path));
+    struct stat st;
+
+    if (node->number && fd >= 0 && fstat(fd, &st) == 0)
         node->stamp = layer_stamp(&st);
     return 0;
 }
@@ -136,5 +145,5 @@ int layer_restore(struct layer *l, const struct recorder_target *target, struct 
     int rc = layer_walk(l, enter, leave, &r);
 
     map_clear(&r.written, free);
-    return rc;
+    return rc < 0 ? rc : layer_walk(l, take_stamp, NULL, l);
 }

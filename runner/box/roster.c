@@ -152,7 +152,7 @@ int roster_emit(struct roster *r, struct sink *tape, struct event *e)
     follow(r, e);
     if (rc == 0)
         rc = emit_renumbered(r, tape, e);
-    /* The last event of every tape is its usage. */
+    /* Every tape has its usage, so none misses a process that stayed silent. */
     return rc == 0 && e->kind == EV_USAGE ? announce_all(r, tape, e->time_ns) : rc;
 }
 

@@ -101,7 +101,8 @@ void cut_release(struct keeper *k); /* lets the box go on, unless it is paused *
 /* gauge.c */
 void gauge_attend(struct keeper *k);
 void gauge_note_limit(struct keeper *k, enum limit_kind kind);
-/* Takes the last reading of a tape, and starts afresh. */
+void gauge_read(struct keeper *k, bool with_census); /* a limit may then stop the box */
+/* Puts the latest reading on the tape as its last, and starts afresh. */
 void gauge_finish(struct keeper *k, struct run_end *end);
 
 /* leftovers.c */
