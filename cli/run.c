@@ -159,7 +159,7 @@ static const struct cli_command command = {
                "Examples:\n"
                "  sandtape run -- make test\n"
                "  sandtape run --timeout 5m --memory 2G --label ticket=42 -- python3 job.py\n"
-               "  sandtape run --allow pypi.org --allow files.pythonhosted.org --apply -- \\\n"
+               "  sandtape run --allow index.example --allow files.example --apply -- \\\n"
                "      .venv/bin/pip install requests\n",
     .group = GROUP_RECORD,
     .options = options,

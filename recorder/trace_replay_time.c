@@ -77,7 +77,12 @@ int64_t serve_clock(struct tracer *t, struct thread *thread, int64_t result)
     struct answer answer;
     __u32 number;
 
-    if (answers_next(p, thread->place, SCOPE_THREAD, nr, input_key(r, &number), true, &answer)) {
+    struct span key = input_key(r, &number);
+
+    /* Until some reading has been served, the job's time is unknown: borrow another thread's. */
+    if (answers_next(p, thread->place, SCOPE_THREAD, nr, key, true, &answer) ||
+        (clock < JOB_CLOCKS && !lead_ns(t, thread, clock) &&
+         answers_next(p, thread->place, SCOPE_PROCESS, nr, key, false, &answer))) {
         job_ns = reading_ns(nr, &answer);
         if (clock < JOB_CLOCKS && job_ns > 0)
             thread->lead_ns[clock] = t->replay->lead_ns[clock] = job_ns - real_ns;

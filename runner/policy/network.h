@@ -2,13 +2,13 @@
  * What a job may reach, and how its traffic is treated. Nothing here touches the network. As text:
  *
  *   [network]
- *   allow = pypi.org:443, *.example.com, 10.0.0.0/8:5432, [2001:db8::1]:8000-8010
+ *   allow = index.example:443, *.example.com, 10.0.0.0/8:5432, [2001:db8::1]:8000-8010
  *   deny = admin.example.com
  *   private = 10.1.0.0/16         where allowed names may lead, though not on the internet
  *   ca = /etc/corp/root.pem
  *   proxy = env | none | http://HOST:PORT
  *
- *   [host pypi.org:443]
+ *   [host index.example:443]
  *   allow = GET POST /simple*     methods, then an optional path
  *   deny = PUT
  *   bodies = keep | hash
@@ -76,7 +76,8 @@ bool network_rules_offline(const struct network_rules *r);
 
 struct network_decision {
     bool allowed;
-    char rule[256]; /* "allow pypi.org:443", "[host pypi.org] deny PUT", NETWORK_RULE_... */
+    char rule[256]; /* "allow index.example:443", "[host index.example] deny PUT", NETWORK_RULE_...
+                     */
 };
 
 /* A TCP connection; with a `port` of 0, whether the name may be looked up. */
@@ -100,8 +101,8 @@ struct host_treatment network_treatment(const struct network_rules *r, const cha
                                         uint16_t port);
 
 /*
- * Appends the flag, such as "--allow pypi.org:443", that would allow a denied net.* event. False,
- * with nothing appended, when no flag would. The flag holds only checked, printable text.
+ * Appends the flag, such as "--allow index.example:443", that would allow a denied net.* event.
+ * False, with nothing appended, when no flag would. The flag holds only checked, printable text.
  */
 struct event;
 bool network_allow_flag(const struct event *denied, struct buf *out);

@@ -23,7 +23,7 @@ static void set(struct network_rules *r, const char *host, const char *key, cons
 static void patterns_have_one_spelling(void **state)
 {
     static const char *const cases[][2] = {
-        { "PyPI.org.", "pypi.org" },
+        { "Index.Example.", "index.example" },
         { "*.Example.com:443", "*.example.com:443" },
         { "*:80-81", "*:80-81" },
         { "a.test:*", "a.test" },
@@ -54,7 +54,7 @@ static void bad_settings_are_refused(void **state)
 {
     static const char *const cases[][4] = {
         { NULL, "allow", "", "missing" },
-        { NULL, "allow", "https://pypi.org/simple", "is a URL" },
+        { NULL, "allow", "https://index.example/simple", "is a URL" },
         { NULL, "allow", "a.test:0", "port" },
         { NULL, "allow", "a.test:65536", "port" },
         { NULL, "allow", "a.test:9-8", "port" },
