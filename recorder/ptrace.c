@@ -186,6 +186,7 @@ static void handle_stop(struct tracer *t, struct thread *thread, int status)
         trace_exec(t, thread);
     } else if (event == PTRACE_EVENT_EXIT) {
         thread->waits_to_fork = false;
+        thread->exiting = true;
         trace_unpair(t);
         if (thread->in_call)
             leave_last_call(t, thread);
@@ -313,7 +314,7 @@ static void drain(struct sensor *s)
 static bool mid_call(struct sensor *s)
 {
     for (struct map_iter it = { 0 }; map_next(&((struct tracer *)s)->threads, &it);)
-        if (((struct thread *)it.value)->in_call)
+        if (((struct thread *)it.value)->in_call || ((struct thread *)it.value)->exiting)
             return true;
     return false;
 }

@@ -22,6 +22,7 @@ enum step {
 struct thread {
     struct tracee id;
     bool in_call; /* between the stops before and after the call in `call` */
+    bool exiting; /* its parent may know of its end before the decoder does */
     struct tracee_call call;
     uint64_t usage[4];        /* by enum wire_usage, read as it exits */
     uint64_t reported_cpu_ns; /* in a leader: of the whole process */
