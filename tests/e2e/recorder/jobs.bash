@@ -21,10 +21,11 @@ job_git() {
     git config user.name test
     git config user.email test@example.invalid
     git config maintenance.auto false
+    git config core.trustctime false
     mkdir src
     echo one >src/a
     echo two >b
-    # git reads a file again if it is as new as the index.
+    # git reads a file again if it is as new as the index, or its ctime is in another second.
     touch -d 2020-01-01 src/a b
     JOB=(env GIT_CONFIG_GLOBAL=/dev/null 'GIT_AUTHOR_DATE=@1700000000 +0000' 'GIT_COMMITTER_DATE=@1700000000 +0000'
         sh -c 'git add -A && git commit -qm first && git mv b c && git commit -qm second && git log --oneline')
