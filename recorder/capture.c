@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/path.h"
+#include "recorder/handover.h"
 
 enum {
     COPY_BYTES = 256 << 10,
@@ -71,6 +72,8 @@ bool capture_file(struct decoder *d, int fd, const struct stat *st, struct span 
         decode_gap(d, "the run's files have more than 64 GiB of holes", path);
         return false;
     }
+    if (st->st_size > COPY_BYTES)
+        handover_before_long_work();
     d->hole_bytes += hole_bytes > COPY_BYTES ? hole_bytes : 0;
 
     struct sink_content *content = sink_content_begin(d->sink, keep);

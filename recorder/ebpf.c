@@ -97,6 +97,8 @@ static void drain(struct sensor *sensor)
     struct ebpf *s = (struct ebpf *)sensor;
     struct epoll_event wakeup;
 
+    /* With opens coming, the gate drains the ring; this is for work that is better done apart. */
+    handover_part(&s->gate.handover);
     epoll_wait(sensor->ready_fd, &wakeup, 1, 0);
     drain_to(s, ring_end(&s->ring));
 }
@@ -190,6 +192,8 @@ static void stop(struct sensor *sensor)
     uint64_t misses = ebpf_object_misses(&s->object) - s->misses;
 
     __atomic_store_n(&s->state->cgroup_id, 0, __ATOMIC_RELEASE);
+    /* The thread that was handed over to has ended, and its ID may be another's by now. */
+    s->gate.handover.recorder = 0;
     brake_stop(&s->brake);
     exec_hold_stop(&s->execs);
     feed_lock(s->feed);

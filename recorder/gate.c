@@ -116,12 +116,15 @@ static bool is_on_loan(const struct gate *g, const struct stat *file)
     return false;
 }
 
-static void allow(const struct gate *g, int event_fd)
+static void allow(struct gate *g, const struct fanotify_event_metadata *e)
 {
-    struct fanotify_response response = { event_fd, FAN_ALLOW };
+    struct fanotify_response response = { e->fd, FAN_ALLOW };
+    bool here = handover_begin(&g->handover, e->pid);
 
     /* This fails only if the thread was killed. */
     io_write_all(g->fd, &response, sizeof(response));
+    if (here)
+        handover_end(&g->handover);
 }
 
 void gate_serve(struct gate *g, struct decoder *d, const struct ring *ring, gate_drain_fn *drain,
@@ -146,11 +149,11 @@ void gate_serve(struct gate *g, struct decoder *d, const struct ring *ring, gate
 
         /* Most opens can destroy nothing, and the job runs on while the recorder catches up. */
         if (!at_risk)
-            allow(g, e->fd);
+            allow(g, e);
         drain(context, end);
         if (at_risk) {
             decoder_before_open(d, st.st_dev, st.st_ino);
-            allow(g, e->fd);
+            allow(g, e);
         }
         gate_lend(g, e->pid, e->fd, true);
     }

@@ -7,11 +7,13 @@
 
 #include "base/map.h"
 #include "recorder/decoder.h"
+#include "recorder/handover.h"
 #include "recorder/ring.h"
 
 struct gate {
     int fd;
     struct map loans; /* thread -> struct loan */
+    struct handover handover;
 };
 
 int gate_open(struct gate *g, struct error *err);

@@ -231,7 +231,7 @@ open("deep", "w").write("found")'
     run -0 record -- python3 -c '
 import os
 def busy():
-    for _ in range(200): open("/etc/passwd").close()
+    for _ in range(200): open("/etc/passwd").close(), open("own", "w").close()
 def status():
     return [line for line in open("/proc/self/status") if line.startswith("Cpus_allowed:")]
 before = os.sched_getaffinity(0), status()
