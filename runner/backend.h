@@ -34,6 +34,24 @@ struct backend_job {
     const struct recorder_series *series;
 };
 
+/* What the job is and sees, for a sandbox. The caller adds its streams and how it is recorded. */
+static inline struct sandbox_spec backend_sandbox_spec(const struct backend_job *job)
+{
+    return (struct sandbox_spec){
+        .policy = job->policy,
+        .owner = job->owner,
+        .store_path = job->store_path,
+        .workspace = job->workspace,
+        .workspace_source = job->workspace_source,
+        .root = job->root,
+        .cwd = job->cwd,
+        .argv = job->argv,
+        .envp = job->envp,
+        .files = job->files,
+        .file_count = job->file_count,
+    };
+}
+
 /* Each descriptor may be -1. */
 struct backend_control {
     int signal_fd;  /* signals for the job, as runner/signals.h writes them */

@@ -95,24 +95,12 @@ static int open_sandbox(struct namespace_run *n, struct error *err)
 {
     const struct backend_job *job = n->job;
     struct sandbox_cgroups cgroups = cgroup_entrance(limits_cgroup(n->limits));
-    struct sandbox_spec spec = {
-        .policy = job->policy,
-        .owner = job->owner,
-        .store_path = job->store_path,
-        .workspace = job->workspace,
-        .workspace_source = job->workspace_source,
-        .root = job->root,
-        .cwd = job->cwd,
-        .argv = job->argv,
-        .envp = job->envp,
-        .filters = recorder_filters(n->recorder),
-        .files = job->files,
-        .file_count = job->file_count,
-        .cgroups = &cgroups,
-        .meanwhile = meanwhile,
-        .context = n,
-    };
+    struct sandbox_spec spec = backend_sandbox_spec(job);
 
+    spec.filters = recorder_filters(n->recorder);
+    spec.cgroups = &cgroups;
+    spec.meanwhile = meanwhile;
+    spec.context = n;
     for (size_t i = 0; i < COUNT_OF(spec.stdio); i++)
         spec.stdio[i] = job->series ? job->stdio[i] : streams_job_fd(n->streams, (int)i);
     int rc = sandbox_create(&spec, &n->sandbox, err);

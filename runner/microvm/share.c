@@ -69,20 +69,11 @@ int share_open(const struct backend_job *job, const char *hidden, struct share *
         strlist_add(&out->policy.hide, hidden);
     if (null < 0)
         return error_set(err, errno, "open /dev/null");
-    const struct sandbox_spec spec = {
-        .policy = &out->policy,
-        .owner = job->owner,
-        .store_path = job->store_path,
-        .workspace = job->workspace,
-        .workspace_source = job->workspace_source,
-        .root = job->root,
-        .cwd = job->cwd,
-        .argv = job->argv,
-        .envp = job->envp,
-        .stdio = { null, null, null },
-        .files = job->files,
-        .file_count = job->file_count,
-    };
+    struct sandbox_spec spec = backend_sandbox_spec(job);
+
+    spec.policy = &out->policy;
+    spec.stdio[0] = spec.stdio[1] = spec.stdio[2] = null;
+
     int rc = identity_choose(&spec, &out->id, err);
 
     if (rc < 0 || (rc = sandbox_create(&spec, &out->sandbox, err)) < 0)
