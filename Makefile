@@ -7,7 +7,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 CLANG ?= clang
-CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fcf-protection
 JOBS := $(shell nproc)
 
 FOLDERS := base store recorder runner replay broker tui cli
@@ -20,7 +20,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-pr
 	-Wmissing-prototypes -Wvla $(WERROR)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -pthread -fPIC -fvisibility=hidden \
 	-fstack-protector-strong -fstack-clash-protection $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LINK = $(CC) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+LINK = $(CC) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LDLIBS := -lbpf -lseccomp -lsqlite3 -llz4 -lelf -ljansson -linih -levent_openssl \
 	-levent_extra -levent_pthreads -levent_core -lssl -lcrypto -lncursesw -ltinfo -lvterm -lz -lm
 
