@@ -41,6 +41,13 @@ const char *run_status_name(enum run_status status)
     return status < COUNT_OF(status_names) ? status_names[status] : "unknown";
 }
 
+bool run_is_background(const struct run_start *start)
+{
+    const json_t *kind = json_object_get(json_object_get(start->details, "box"), "tape");
+
+    return span_is(span_of(json_string_value(kind)), "background");
+}
+
 bool run_failed(const struct run_end *end)
 {
     return end->status != RUN_RUNNING && (end->status != RUN_EXITED || end->exit_code != 0);

@@ -72,5 +72,7 @@ json_t *run_end_to_json(const struct run_end *end);
 bool run_start_from_json(const json_t *object, struct run_start *out);
 bool run_end_from_json(const json_t *object, struct run_end *out);
 
+/* It holds what a box did between commands. Nobody started it, so it is never `last`. */
+bool run_is_background(const struct run_start *start);
 /* It has ended, and not with exit status 0. */
 bool run_failed(const struct run_end *end);

@@ -46,8 +46,10 @@ static void point_last(struct store *store, const char *id)
     }
 }
 
-int tape_file_create(struct store *store, const char *id, struct span image, struct error *err)
+int tape_file_create(struct store *store, const struct run_start *start, struct span image,
+                     struct error *err)
 {
+    const char *id = start->id;
     AUTO(store_leave) int rights = store_enter();
     AUTO(mem_drop) char *path = store_tape_path(store, id);
     AUTO(mem_drop) char *draft = mem_printf("%s-new", path);
@@ -71,7 +73,8 @@ int tape_file_create(struct store *store, const char *id, struct span image, str
         unlink(wal);
         return store_error(store, rc, err);
     }
-    point_last(store, id);
+    if (!run_is_background(start))
+        point_last(store, id);
     return fd_take(&lock_fd);
 }
 

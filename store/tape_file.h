@@ -7,13 +7,15 @@
 
 #include "base/buf.h"
 #include "store/db.h"
+#include "store/run_info.h"
 #include "store/store.h"
 
 /* Appends the file that a database in memory would be in WAL mode. */
 void db_image(sqlite3 *memory, struct buf *out);
 
 /* Makes the tape appear whole, and points `last` at it. Returns the descriptor with the lock. */
-int tape_file_create(struct store *store, const char *id, struct span image, struct error *err);
+int tape_file_create(struct store *store, const struct run_start *start, struct span image,
+                     struct error *err);
 /*
  * Closes `*db` and folds the journal in, so that the tape is one file, and syncs it. If a reader
  * will not let go, the journal stays, and is synced too.

@@ -54,7 +54,8 @@ static int find_last(struct store *store, struct buf *path, struct error *err)
     for (size_t i = 0; i < ids.count; i++) {
         AUTO(tape_drop) struct tape *t = NULL;
 
-        if (tape_open(store, ids.items[i], &t, NULL) == 0 && t->start.started_ns > latest_ns) {
+        if (tape_open(store, ids.items[i], &t, NULL) == 0 && !run_is_background(&t->start) &&
+            t->start.started_ns > latest_ns) {
             latest_ns = t->start.started_ns;
             add_tape_path(store, ids.items[i], path);
         }

@@ -138,7 +138,7 @@ int writer_create(struct store *store, struct run_start *start,
     w->spool = spool_new(store, clock_monotonic_ns(), options ? options->content_budget_bytes : 0);
     if ((rc = describe_start(w, start, err)) < 0 ||
         (rc = make_image(w, options ? options->blank : NULL, &image, err)) < 0 ||
-        (rc = w->tape_lock_fd = tape_file_create(store, start->id, buf_span(&image), err)) < 0)
+        (rc = w->tape_lock_fd = tape_file_create(store, start, buf_span(&image), err)) < 0)
         return rc;
     w->path = store_tape_path(store, start->id);
     if ((rc = start_thread(w, err)) < 0 ||

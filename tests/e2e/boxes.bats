@@ -80,13 +80,23 @@ all_intact() {
     contains "$(sandtape events "$id" --json | jq -c 'select(.inferred and .argv).argv')" mkfifo
     inside '(while test -e /proc/$$; do sleep 0.02; done
         sleep 0.1; echo alone >late) &'
-    eventually eval 'sandtape events last --json | grep "file.write.*/late"'
+    eventually eval 'all_events "select(.kind == \"file.write\").path" | grep /late'
     same "$(inside 'pgrep -c -f "^sleep 600"')" 1
     sandtape box stop b
     contains "$(all_events 'select(.kind == "file.delete").path')" "$WORK/secret"
     contains "$(for id in $(runs); do sandtape output "$id"; done)" spoken
     contains "$(sandtape ls)" "box background b"
     all_intact
+}
+
+@test "what a box does between commands never becomes the last run" {
+    create b
+    id=$(sandtape box exec b --json -- sh -c 'sleep 600 &' </dev/null | jq -r .id)
+    sandtape box stop b
+    same "$(sandtape show "$(runs | tail -1)" --json | jq -c .argv)" '["box","background","b"]'
+    same "$(sandtape show last --json | jq -r .id)" "$id"
+    rm "$SANDTAPE_HOME/last"
+    same "$(sandtape show last --json | jq -r .id)" "$id"
 }
 
 @test "commands beside a busy background leave no gap" {
