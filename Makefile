@@ -2,7 +2,8 @@
 # make demo    records the example job
 # make test    lint, unit and end-to-end tests
 # make bench   speed and memory, side by side with the peers
-# The last three install the Debian packages that they lack, and say so.
+# make deb     a Debian package; see packaging/ for this, `install` and `uninstall`
+# All but the first install the Debian packages that they lack, and say so.
 
 VERSION := 0.1.0
 BUILD ?= build

@@ -4,4 +4,4 @@ demo:
 	@scripts/packages.sh install build demo
 	@echo "Building $(BUILD)/sandtape"
 	@$(MAKE) -s -j$(JOBS) all
-	@scripts/demo.sh $(BUILD)/sandtape
+	@docs/examples/demo.sh $(BUILD)/sandtape

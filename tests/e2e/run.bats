@@ -184,7 +184,7 @@ END
 }
 
 @test "the demo reconciles the payments and verifies its citation" {
-    run -0 "$ROOT/scripts/demo.sh" "$SANDTAPE"
+    run -0 "$ROOT/docs/examples/demo.sh" "$SANDTAPE"
     contains "$output" $'allocated  500.00\nshortfall  50.00 on A103\nduplicate  tx1\nunmatched  30.00 in tx4'
     contains "$output" "verify $(result .citation)"
     same "$(sandtape cat last report.json | jq -c '[.allocated, .shortfalls, .duplicates, .unmatched]')" \

@@ -1,10 +1,17 @@
 #!/bin/sh
-# usage: demo.sh SANDTAPE
+# usage: demo.sh [SANDTAPE]
 # Records the reconciliation example, shows the run and verifies its citation.
 set -eu
 
-binary=$1
-example=$(cd "$(dirname "$0")/../docs/examples/reconcile" && pwd)
+binary=${1-sandtape}
+example=$(cd "$(dirname "$0")/reconcile" && pwd)
+# A job has no more right to its workspace than its caller, and an installed example is root's.
+if [ ! -w "$example" ]; then
+    copy=$(mktemp -d)
+    trap 'rm -rf "$copy"' EXIT
+    cp -R "$example" "$copy"
+    example=$copy/reconcile
+fi
 bold=''
 plain=''
 if [ -t 1 ] && [ -z "${NO_COLOR-}" ]; then
