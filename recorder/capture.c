@@ -148,7 +148,53 @@ static bool capture_cached(struct decoder *d, struct span path, const struct eve
     return true;
 }
 
-bool capture_original(struct decoder *d, struct span path, struct event *e, struct original *out)
+/* An owner can always change the mode. */
+static bool has_right(const struct decoder *d, int fd, const struct stat *st, int right)
+{
+    const struct recorder_target *target = d->target;
+
+    return (st->st_mode & (mode_t)right) || st->st_uid == target->uid ||
+           target->has_right(target->context, fd, right);
+}
+
+static bool can_reach(struct decoder *d, struct span path)
+{
+    while ((path = path_parent(path)).len > 1) {
+        if (jobfs_lookup(&d->jobfs, path).mode & S_IXOTH)
+            continue;
+        AUTO(fd_drop) int fd = jobfs_open_original(&d->jobfs, path);
+        struct stat st;
+
+        if (fd < 0 || fstat(fd, &st) < 0 || !has_right(d, fd, &st, X_OK))
+            return false;
+    }
+    return true;
+}
+
+/* The job can make a record name any file, and root must not read for it what it cannot itself. */
+static bool is_private(struct decoder *d, struct span path, int fd, const struct stat *st,
+                       bool opened)
+{
+    if (!d->target->has_right)
+        return false;
+    return !has_right(d, fd, st, R_OK) ||
+           (!opened && st->st_uid != d->target->uid && !can_reach(d, path));
+}
+
+/* In a place the job can move or delete it all the same, and `apply` then needs its hash. */
+static bool capture_private(struct decoder *d, struct span path, int name_fd, struct original *o)
+{
+    if (!jobfs_place(&d->jobfs, path, NULL)) {
+        decode_gap(d, "a file that the job may not read was not kept", path);
+        return false;
+    }
+    AUTO(fd_drop) int fd = io_reopen(name_fd, O_RDONLY | O_NONBLOCK);
+
+    return capture_file(d, fd, &o->st, path, KEEP_HASH, &o->content);
+}
+
+bool capture_original(struct decoder *d, struct span path, bool opened, struct event *e,
+                      struct original *out)
 {
     AUTO(fd_drop) int name_fd = jobfs_open_original(&d->jobfs, path);
     char target[PATH_MAX];
@@ -163,9 +209,11 @@ bool capture_original(struct decoder *d, struct span path, struct event *e, stru
         out->target = mem_dup(target, (size_t)MAX(len, 0));
         event_set_text(e, FIELD_TO, out->target);
     } else if (S_ISREG(out->st.st_mode)) {
-        out->fd = io_reopen(name_fd, O_RDONLY | O_NONBLOCK);
+        bool private = is_private(d, path, name_fd, &out->st, opened);
+
+        out->fd = private ? -1 : io_reopen(name_fd, O_RDONLY | O_NONBLOCK);
         event_set_int(e, FIELD_SIZE, out->st.st_size);
-        if (capture_cached(d, path, e, out))
+        if (private ? capture_private(d, path, name_fd, out) : capture_cached(d, path, e, out))
             event_set_content(e, &out->content);
     }
     return true;
@@ -185,7 +233,7 @@ void capture_before_change(struct decoder *d, struct span path)
         return;
     struct event e = decode_event(d, EV_FILE_ORIGINAL, path);
 
-    if (!capture_original(d, path, &e, &original))
+    if (!capture_original(d, path, false, &e, &original))
         return;
     if (S_ISREG(original.st.st_mode) && original.st.st_nlink > 1)
         event_set_int(&e, FIELD_INODE, (int64_t)original.st.st_ino);

@@ -21,8 +21,12 @@ struct original {
     char *target;
 };
 
-/* Reads the original at `path` and adds it to `e`, which borrows from `out`; false if none. */
-bool capture_original(struct decoder *d, struct span path, struct event *e, struct original *out);
+/*
+ * Reads the original at `path` and adds it to `e`, which borrows from `out`; false if none.
+ * `opened` says that the path is that of a file which the job holds, and not merely its word.
+ */
+bool capture_original(struct decoder *d, struct span path, bool opened, struct event *e,
+                      struct original *out);
 void original_free(struct original *o);
 
 #define ORIGINAL_INIT \

@@ -22,7 +22,7 @@ static bool use_original(struct decoder *d, struct event *e, const struct record
     AUTO(original_free) struct original original = ORIGINAL_INIT;
     struct span path = event_bytes(e, FIELD_PATH);
 
-    if (!capture_original(d, path, e, &original))
+    if (!capture_original(d, path, r != NULL, e, &original))
         return false;
     event_set_flag(e, FIELD_ORIGINAL, true);
     emit_use(d, e);

@@ -132,6 +132,13 @@ static bool is_root_link(struct span path)
            span_is(path_parent(path_parent(path)), "/proc");
 }
 
+/* Only the kernel knows what lies above the folder that such a link leads to. */
+static bool is_behind_proc_link(struct span path)
+{
+    return span_starts(path, "/proc/") &&
+           (memmem(path.data, path.len, "/cwd", 4) || memmem(path.data, path.len, "/fd/", 4));
+}
+
 static void drop_last_name(struct buf *path)
 {
     if (path->len)
@@ -159,7 +166,7 @@ void jobfs_resolve(struct jobfs *v, struct span base, struct span name, bool fol
     while (span_split(&rest, '/', &part)) {
         if (part.len == 0 || span_is(part, "."))
             continue;
-        if (span_is(part, "..")) {
+        if (span_is(part, "..") && !is_behind_proc_link(buf_span(out))) {
             drop_last_name(out);
             continue;
         }

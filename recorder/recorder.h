@@ -54,6 +54,11 @@ struct recorder_target {
      * an ordinary user's overlay cannot do unaided. May be NULL.
      */
     void (*before_folder_rename)(void *context, const char *path);
+    /*
+     * Whether the job has the right (R_OK or X_OK) to the file behind an O_PATH descriptor. It is
+     * slow, and NULL where the recorder can read no more than the job.
+     */
+    bool (*has_right)(void *context, int fd, int right);
     void *context;
 };
 

@@ -251,6 +251,39 @@ int identity_call(int user_fd, int net_fd, int (*work)(void *argument), void *ar
     return call.result;
 }
 
+struct trial {
+    const struct identity *id;
+    int fd, right;
+    bool granted;
+};
+
+/* With any file-system user but root, the capabilities that override modes are off. */
+static int try_as_job(void *argument)
+{
+    struct trial *t = argument;
+
+    syscall(SYS_setfsgid, t->id->host_gid);
+    syscall(SYS_setfsuid, t->id->host_uid);
+    t->granted = syscall(SYS_setfsuid, -1) == t->id->host_uid &&
+                 syscall(SYS_setgroups, t->id->group_count, t->id->groups) == 0 &&
+                 syscall(SYS_faccessat2, t->fd, "", t->right, AT_EACCESS | AT_EMPTY_PATH) == 0;
+    return 0;
+}
+
+bool identity_has_right(const struct identity *id, int fd, int right)
+{
+    struct trial trial = { id, fd, right, false };
+    struct stat st;
+
+    if (id->is_root && fstat(fd, &st) == 0 && st.st_uid - SANDBOX_ID_BASE < SANDBOX_ID_COUNT)
+        return true;
+    pid_t pid = run_sibling(try_as_job, &trial, 0);
+
+    if (pid > 0)
+        reap_sibling(pid);
+    return trial.granted;
+}
+
 static bool setting_is(const char *path, const char *value)
 {
     AUTO(buf_free) struct buf text = { 0 };

@@ -32,6 +32,9 @@ int identity_mapped_mount(const struct identity *id, const char *path, const str
  */
 int identity_call(int user_fd, int net_fd, int (*work)(void *argument), void *argument);
 
+/* As root: whether the job would be granted `right`, as for access(2), to the file behind `fd`. */
+bool identity_has_right(const struct identity *id, int fd, int right);
+
 /* Fills `err` with why this host refused a namespace with `errnum`, and what to do about it. */
 int identity_explain_refusal(int errnum, struct error *err);
 bool identity_in_container(void);

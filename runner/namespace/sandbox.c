@@ -22,6 +22,11 @@ static struct sandbox *sandbox_new(void)
     return s;
 }
 
+static bool has_right(void *sandbox, int fd, int right)
+{
+    return identity_has_right(&((const struct sandbox *)sandbox)->id, fd, right);
+}
+
 int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct error *err)
 {
     if (!spec->root.folder && (spec->policy->image || spec->policy->user_root))
@@ -52,10 +57,11 @@ int sandbox_create(const struct sandbox_spec *spec, struct sandbox **out, struct
     if (s->id.is_root && !s->id.has_range && spec->policy->isolation != ISOLATION_MICROVM)
         strlist_add(&s->notes, "Root is the image's only user here, so changes of owner have no "
                                "effect; with sudo it has them all.");
-    if (!s->id.privileged) {
-        s->target.context = s;
+    s->target.context = s;
+    if (s->id.privileged)
+        s->target.has_right = has_right;
+    else
         s->target.before_folder_rename = sandbox_before_folder_rename;
-    }
     s->meter = disk_meter_new(&s->target, s->scratch.fd, s->user_namespace_fd,
                               spec->policy->limits[LIMIT_DISK].value);
     *out = s;

@@ -100,6 +100,29 @@ while True: s.accept()[0].close()" "$OUTSIDE/address" 3>&- &
     only_outside 'test -w /proc/sys/kernel/core_pattern'
 }
 
+@test "a recorder that is root keeps nothing of a file that the job may not read" {
+    needs_root "to read it outside"
+    mkdir -p "$OUTSIDE/shown" shut
+    echo k7Qz-private-9Xw | tee "$OUTSIDE/shown/private" private shut/open >/dev/null
+    chown -R 4243:4243 "$OUTSIDE/shown/private" private shut
+    chmod go= "$OUTSIDE/shown/private" private shut
+    use_program misname
+    run -0 record --read "$OUTSIDE/shown" -- sh -ec "rm -f private; mv shut moved; ./misname $OUTSIDE/shown/private"
+    same "$(events 'select(.kind == "file.original" and .sha256) | .kept')" $'hash\nhash'
+    [[ $(sandtape show last --json | jq -r .sensor) == ptrace ]] ||
+        contains "$(events 'select(.kind == "record.gap").reason')" 'the job may not read'
+    for path in private shut/open "$OUTSIDE/shown/private"; do
+        run ! sandtape cat last "$path" --at 0
+    done
+    run -1 grep -rqa k7Qz-private "$SANDTAPE_HOME"
+}
+
+@test "a name that climbs out of a link of /proc is a gap, and not another file" {
+    run -0 record -- sh -ec 'mkdir -p a/b/c; touch file; cd a/b/c; chmod 600 /proc/$$/cwd/../../../file'
+    contains "$(events 'select(.kind == "record.gap").reason')" 'through a link of /proc'
+    same "$(events 'select(.path == "/file")')" ''
+}
+
 @test "credentials, the store and hidden paths are absent inside the workspace, and not deleted" {
     export SANDTAPE_HOME=$WORK/tapes SANDTAPE_SCRATCH=$WORK
     mkdir -p .ssh deep/er
