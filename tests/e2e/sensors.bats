@@ -8,7 +8,9 @@ load recorder/jobs
 # Everything but times, costs, and what follows from how the job was scheduled or from chance.
 ORDERED='select(.kind | test("^(usage|io\\.|replay)") | not)
     | del(.seq, .time, .mtime_ns, .cpu_us, .peak_memory_bytes, .read_bytes, .write_bytes)'
-UNORDERED=$ORDERED'| del(.pid, .ppid, .process, .parent, .pipe, .original, .writers)
+# make gives its input to whichever command starts while no other has it, and the rest a pipe.
+UNORDERED=$ORDERED'| select(.kind != "process.redirect" or .fd != 0 or .path)
+    | del(.pid, .ppid, .process, .parent, .pipe, .original, .writers)
     | if (.kind | test("read|exec")) then del(.mode) else . end
     | if (.path // "" | test("/index(\\.lock)?$|\\.res$")) then del(.sha256, .size) else . end'
 
