@@ -32,6 +32,7 @@ struct backend_job {
     struct answers *answers; /* recorded inputs to serve, or NULL */
     /* For a box, or NULL. The first process then gets `stdio` itself, unrecorded. */
     const struct recorder_series *series;
+    void *backend_context; /* for a backend that the caller chose */
 };
 
 /* What the job is and sees, for a sandbox. The caller adds its streams and how it is recorded. */

@@ -152,6 +152,7 @@ static void prepare_job(struct run *r)
         .gateway = r->gateway,
         .meanwhile = prepare_tape,
         .meanwhile_context = r,
+        .backend_context = request->backend_context,
     };
     r->job.files = gateway_files(r->gateway, &r->job.file_count);
     if (request->stand_ins)

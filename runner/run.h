@@ -39,6 +39,7 @@ struct run_request {
     const char *traceparent;           /* by default the environment's */
     const char *parent;                /* the citation of the run that this one follows */
     const struct backend_ops *backend; /* by default the one for the policy's isolation */
+    void *backend_context;
     const struct run_stand_ins *stand_ins;
 
     int stdio[3];        /* -1 for empty input, or for output that goes only on the tape */

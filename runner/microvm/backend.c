@@ -1,9 +1,8 @@
 /* Whatever becomes of a guest once it has been started, the run gets a sealed tape that says so. */
 #include "runner/microvm/backend.h"
 
-#include <signal.h>
-
 #include "base/mem.h"
+#include "runner/microvm/machine_peer.h"
 #include "runner/microvm/plan.h"
 #include "runner/microvm/session.h"
 #include "runner/observer.h"
@@ -14,6 +13,8 @@
 struct microvm_run {
     struct backend backend;
     struct plan plan;
+    struct machine *machine;
+    struct machine_peer peer;
     struct session session;
     struct redactor *redactor;
     struct observer *observer;
@@ -35,10 +36,27 @@ static void free_run(struct backend *b)
 
     session_free(&m->session);
     loop_free(m->session.loop);
-    machine_free(m->session.machine);
+    machine_free(m->machine);
     observer_free(m->observer);
     dismantle(b);
     free(m);
+}
+
+static int boot(struct microvm_run *m, struct error *err)
+{
+    const struct share *share = &m->plan.share;
+    const struct store_owner *owner = m->plan.job.owner;
+    struct session *s = &m->session;
+    int rc = machine_start(&m->plan.machine, &m->machine, err);
+
+    if (rc < 0)
+        return rc;
+    m->peer = machine_peer(m->machine, &m->plan.machine);
+    s->job = &m->plan.job;
+    s->peer = &m->peer.peer;
+    s->facts.owner_uid = share->id.privileged ? owner->uid : share->uid;
+    s->facts.owner_gid = share->id.privileged ? owner->gid : share->gid;
+    return session_boot(s, err);
 }
 
 static int open_run(const struct backend_job *job, struct backend **out, struct error *err)
@@ -48,15 +66,10 @@ static int open_run(const struct backend_job *job, struct backend **out, struct 
     int rc = plan_make(job, &m->plan, err);
 
     m->backend.ops = &microvm_backend;
-    *s = (struct session){ .job = &m->plan.job,
-                           .share = &m->plan.share,
-                           .kvm = m->plan.machine.kvm };
     if (rc == 0 && !(s->loop = loop_new()))
         rc = error_set(err, errno, "make the event loop");
     if (rc == 0)
-        rc = machine_start(&m->plan.machine, &s->machine, err);
-    if (rc == 0)
-        rc = session_boot(s, err);
+        rc = boot(m, err);
     if (rc == 0 && (rc = s->refusal) < 0)
         *err = s->refusal_error;
     if (rc < 0)
@@ -122,28 +135,6 @@ static int run(struct backend *b, const struct backend_control *control, struct 
     return rc;
 }
 
-/* The host ended the machine, and with it the job, if there still was one. */
-static void describe_fault(struct microvm_run *m, struct run_end *end, const char *fault)
-{
-    const struct session *s = &m->session;
-    bool late = machine_passed_deadline(s->machine) && s->start.limits;
-    bool timed_out = late && !s->cancelled && s->deadline_ns && s->ended_ns >= s->deadline_ns;
-    struct event hit = { .kind = EV_LIMIT_HIT }, gap = { .kind = EV_RECORD_GAP };
-
-    *end = (struct run_end){ .exit_code = -1, .signal = SIGKILL, .details = json_object() };
-    end->status = timed_out ? RUN_TIMEOUT : late && s->cancelled ? RUN_CANCELLED : RUN_INTERRUPTED;
-    if (timed_out) {
-        event_set_text(&hit, FIELD_LIMIT, policy_limit_name(LIMIT_TIMEOUT));
-        event_set_int(&hit, FIELD_VALUE, (int64_t)m->plan.policy.limits[LIMIT_TIMEOUT].value);
-        sink_emit(redactor_sink(m->redactor), &hit);
-        json_object_set_new(end->details, "limits_hit",
-                            json_pack("[s]", policy_limit_name(LIMIT_TIMEOUT)));
-    }
-    event_set_text(&gap, FIELD_REASON, fault);
-    event_set_int(&gap, FIELD_COUNT, 1);
-    sink_emit(redactor_sink(m->redactor), &gap);
-}
-
 static void explain_failure(struct microvm_run *m, struct run_end *end)
 {
     AUTO(strlist_free) struct strlist missing = observer_missing_paths(m->observer);
@@ -175,19 +166,10 @@ static int finish(struct backend *b, struct run_end *end, struct job_ending *end
     const char *fault = link_fault(s->link);
 
     (void)err;
-    if (fault) {
-        describe_fault(m, end, fault);
-    } else {
-        *end = s->end;
-        end->details = TAKE(s->end.details);
-        ending->broke_limit = s->ending.broke_limit;
-        ending->interrupted_by_key = s->ending.interrupted_by_key && s->interrupted_by_key;
-    }
-    s->end.status = end->status;
-    end->duration_ns = s->ended_ns - s->started_ns;
+    session_finish(s, redactor_sink(m->redactor), end, ending);
     if (end->status == RUN_EXITED && end->exit_code != 0)
         explain_failure(m, end);
-    json_object_set_new(end->details, "microvm", describe_machine(s->machine, fault));
+    json_object_set_new(end->details, "microvm", describe_machine(m->machine, fault));
     return 0;
 }
 

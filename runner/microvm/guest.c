@@ -4,129 +4,31 @@
 #include <signal.h>
 
 #include "base/mem.h"
-#include "runner/microvm/claims.h"
 #include "runner/microvm/guest_boot.h"
-#include "runner/microvm/relay.h"
-
-struct guest {
-    struct uplink *uplink;
-    int port_fd;
-    struct order order;
-    char *workspace_source;
-    struct relay *relay;
-    struct gateway *gateway;
-    struct redactor *redactor;
-    struct backend *backend;
-};
+#include "runner/microvm/guest_job.h"
 
 int guest_take_order(struct uplink *uplink, struct order *out, struct error *err)
 {
-    AUTO(buf_free) struct buf text = { 0 };
-
-    uplink_send(uplink, FRAME_HELLO, WIRE_VERSION, WIRE_EMPTY);
-    for (struct frame f = { 0 }; !f.id; buf_add_span(&text, f.body))
-        while (!uplink_next(uplink, &f))
-            uplink_receive(uplink);
-    int rc = order_parse(buf_span(&text), out, err);
+    int rc = guest_job_fetch(uplink, out, err);
 
     return rc < 0 ? rc : guest_settle(out, err);
 }
 
-/* The host has recorded the input already. */
-static int divert_io(void *uplink, enum event_kind kind, struct span bytes)
-{
-    for (struct span piece; kind != EV_IO_STDIN && bytes.len > 0;) {
-        span_take(&bytes, MIN(bytes.len, WIRE_PIECE_BYTES), &piece);
-        uplink_send(uplink, FRAME_OUTPUT, kind == EV_IO_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
-                    piece);
-    }
-    return 0;
-}
-
-static void suspend(void *uplink)
-{
-    struct wire_content unused;
-
-    uplink_ask(uplink, FRAME_SUSPEND, 0, WIRE_EMPTY, &unused);
-}
-
-static int open_job(struct guest *g, struct error *err)
+static int open_job(struct guest_job *g, struct error *err)
 {
     struct backend_job *job = &g->order.job;
-    int rc = relay_start(g->uplink, g->port_fd, &g->order.facts, job->stdio, &g->relay, err);
 
-    if (rc == 0)
-        rc = gateway_open(&(struct gateway_options){ .rules = job->policy->network,
-                                                     .forward = relay_forward,
-                                                     .forward_context = g->relay },
-                          &g->gateway, err);
-    if (rc < 0)
-        return rc;
     if (g->order.facts.has_root) {
         job->root.folder = GUEST_SHARE;
         job->root.verbatim = true;
-        job->workspace_source = g->workspace_source = mem_printf(GUEST_SHARE "%s", job->workspace);
+        job->workspace_source = mem_printf(GUEST_SHARE "%s", job->workspace);
     }
-    job->allow_terminal = true;
-    job->route = gateway_route;
-    job->route_context = g->gateway;
-    return namespace_backend.open(job, &g->backend, err);
-}
-
-/* Returns, with the pipe for signals, once the host has a tape. */
-static int get_ready(struct guest *g)
-{
-    AUTO(run_start_free) struct run_start start = { .details = json_object() };
-    AUTO(buf_free) struct buf claims = { 0 };
-
-    namespace_backend.describe(g->backend, &start);
-    claims_format_start(&start, &claims);
-    uplink_send(g->uplink, FRAME_READY, 0, buf_span(&claims));
-    return relay_await_start(g->relay);
-}
-
-static int start_recording(struct guest *g, struct error *err)
-{
-    const struct gateway_job job = { .make_socket = namespace_backend.make_socket,
-                                     .attribute = namespace_backend.attribute,
-                                     .context = g->backend,
-                                     .sink = uplink_sink(g->uplink) };
-
-    g->redactor = redactor_new(NULL, job.sink);
-    redactor_divert_io(g->redactor, divert_io, g->uplink);
-    int rc = namespace_backend.record(g->backend, g->redactor, err);
-
-    return rc < 0 ? rc : gateway_start(g->gateway, &job, err);
-}
-
-static int run_job(struct guest *g, struct error *err)
-{
-    const struct backend_control control = { .signal_fd = get_ready(g),
-                                             .cancel_fd = -1,
-                                             .failure_fd = -1,
-                                             .suspend = suspend,
-                                             .context = g->uplink };
-    AUTO(run_end_free) struct run_end end = { 0 };
-    AUTO(buf_free) struct buf claims = { 0 };
-    struct job_ending ending = { 0 };
-    int rc = start_recording(g, err);
-
-    if (rc < 0)
-        return rc;
-    rc = namespace_backend.run(g->backend, &control, &ending, err);
-    gateway_finish(g->gateway);
-    relay_finish(g->relay);
-    uplink_send(g->uplink, FRAME_ENDED, 0, WIRE_EMPTY);
-    if (rc < 0 || (rc = namespace_backend.finish(g->backend, &end, &ending, err)) < 0)
-        return rc;
-    claims_format_end(&end, &ending, g->order.job.answers, &claims);
-    uplink_send(g->uplink, FRAME_RESULT, 0, buf_span(&claims));
-    return 0;
+    return guest_job_open(g, err);
 }
 
 int guest_main(struct error *err)
 {
-    static struct guest g;
+    static struct guest_job g;
     int rc;
 
     if (getpid() != 1 || access("/libraries", F_OK) < 0)
@@ -137,7 +39,7 @@ int guest_main(struct error *err)
         return g.port_fd;
     g.uplink = uplink_new(g.port_fd);
     if ((rc = guest_take_order(g.uplink, &g.order, err)) < 0 || (rc = open_job(&g, err)) < 0 ||
-        (rc = run_job(&g, err)) < 0)
+        (rc = guest_job_run(&g, err)) < 0)
         uplink_send_error(g.uplink, rc, err);
     for (;;)
         pause();

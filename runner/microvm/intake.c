@@ -20,6 +20,11 @@ struct intake {
     struct sink_content *open[WIRE_MAX_CONTENTS];
     struct map issued; /* struct issue -> the intake */
     uint64_t hole_bytes, output_bytes;
+
+    uint64_t system_budget_bytes; /* 0 unless the guest has a system of its own */
+    uint64_t system_bytes;
+    bool is_system[WIRE_MAX_CONTENTS];
+    struct hash missed; /* the last that the guest asked for in vain */
 };
 
 /* Content that the host has told the guest of, and so an event may refer to. */
@@ -34,6 +39,11 @@ struct intake *intake_new(const struct intake_spec *spec)
 
     in->spec = *spec;
     return in;
+}
+
+void intake_take_system_files(struct intake *in, uint64_t budget_bytes)
+{
+    in->system_budget_bytes = MIN(budget_bytes ?: UINT64_MAX, UINT64_MAX / 4);
 }
 
 void intake_free(struct intake *in)
@@ -110,9 +120,21 @@ static const char *begin_content(struct intake *in, const struct frame *f)
     if (f->id >= WIRE_MAX_CONTENTS || in->open[f->id] || !wire_read(f, &keep, sizeof(keep)) ||
         keep > KEEP_SHARED)
         return "a malformed start of content";
-    /* The store keeps system files outside the content budget, so only those that we read. */
-    in->open[f->id] = sink_content_begin(in->spec.sink, keep == KEEP_HASH ? KEEP_HASH : KEEP_TAPE);
+    /* The store keeps system files outside the content budget, so they have one of their own. */
+    if (keep == KEEP_SHARED && in->system_bytes >= in->system_budget_bytes)
+        keep = KEEP_TAPE;
+    in->is_system[f->id] = keep == KEEP_SHARED;
+    in->open[f->id] = sink_content_begin(in->spec.sink, keep);
     return NULL;
+}
+
+/* The key is the hash that the host computed, so no guest can plant content for a later one. */
+static void remember_by_hash(struct intake *in, const struct content_ref *ref)
+{
+    struct sink *sink = in->spec.sink;
+
+    if (ref->kept != KEEP_TAPE && hash_equal(&ref->sha256, &in->missed) && sink->ops->remember)
+        sink->ops->remember(sink, WIRE_BODY(ref->sha256), ref);
 }
 
 static const char *continue_content(struct intake *in, const struct frame *f)
@@ -124,6 +146,8 @@ static const char *continue_content(struct intake *in, const struct frame *f)
     if (!content)
         return "a part of content that it had not begun";
     if (f->type == FRAME_WRITE) {
+        if (in->is_system[f->id] && (in->system_bytes += f->body.len) > 2 * in->system_budget_bytes)
+            return "system files far past the limit on content";
         sink_content_write(content, f->body.data, f->body.len);
     } else if (f->type == FRAME_HOLE) {
         if (!wire_read(f, &hole, sizeof(hole)) || hole > WIRE_MAX_HOLE_BYTES ||
@@ -132,8 +156,10 @@ static const char *continue_content(struct intake *in, const struct frame *f)
         sink_content_write(content, NULL, hole);
     } else {
         sink_content_end(TAKE(in->open[f->id]), f->type == FRAME_KEEP ? &ref : NULL);
-        if (f->type == FRAME_KEEP)
+        if (f->type == FRAME_KEEP) {
+            remember_by_hash(in, &ref);
             answer(in, &ref);
+        }
     }
     return NULL;
 }
@@ -214,6 +240,20 @@ static const char *take_recall(struct intake *in, const struct frame *f)
     return NULL;
 }
 
+static const char *take_recall_by_hash(struct intake *in, const struct frame *f)
+{
+    struct sink *sink = in->spec.sink;
+    struct content_ref ref;
+
+    if (f->id > KEEP_SHARED || !wire_read(f, &in->missed, sizeof(in->missed)))
+        return "a malformed question about a system file";
+    if (sink->ops->recall && sink->ops->recall(sink, f->body, f->id, &ref))
+        answer(in, &ref);
+    else
+        in->spec.send(in->spec.context, FRAME_ANSWER, 0, WIRE_EMPTY);
+    return NULL;
+}
+
 static const char *take_output(struct intake *in, const struct frame *f)
 {
     in->output_bytes += f->body.len;
@@ -233,7 +273,7 @@ const char *intake_take(struct intake *in, const struct frame *f)
     case FRAME_BEGIN:
         return begin_content(in, f);
     case FRAME_RECALL:
-        return take_recall(in, f);
+        return in->system_budget_bytes ? take_recall_by_hash(in, f) : take_recall(in, f);
     case FRAME_OUTPUT:
         return take_output(in, f);
     default:

@@ -23,5 +23,11 @@ struct intake_spec {
 struct intake *intake_new(const struct intake_spec *spec);
 void intake_free(struct intake *in); /* accepts NULL; the sink must still be there */
 
+/*
+ * For a guest with a system of its own. The store keeps that system's files as it does the host's,
+ * up to about `budget_bytes` (0 for no limit), and the guest asks for them by their hashes.
+ */
+void intake_take_system_files(struct intake *in, uint64_t budget_bytes);
+
 /* Takes FRAME_EVENT to FRAME_OUTPUT. Returns NULL, or what is wrong with the frame. */
 const char *intake_take(struct intake *in, const struct frame *f);

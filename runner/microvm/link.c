@@ -2,6 +2,8 @@
  */
 #include "runner/microvm/link.h"
 
+#include <sys/socket.h>
+
 #include "base/cleanup.h"
 #include "base/mem.h"
 
@@ -9,11 +11,10 @@ enum {
     READ_BYTES = 256 << 10,
     /* Above the windows of all tunnels together. */
     MAX_UNSENT_BYTES = MAX_TUNNELS * TUNNEL_WINDOW_BYTES + (32 << 20),
-    SILENT_TICKS = 60,
 };
 
 struct link {
-    struct machine *machine;
+    struct peer *peer;
     frame_taker *take;
     void *context;
     struct watch *readable, *writable, *log, *tick;
@@ -43,30 +44,16 @@ static void refuse(struct link *l, const char *what)
     link_close(l, fault);
 }
 
-static void explain_end(struct link *l)
-{
-    machine_stop(l->machine);
-    struct span log = machine_log(l->machine);
-
-    if (machine_passed_deadline(l->machine))
-        link_close(l, "the guest did not end the job in time, so the host killed it");
-    else if (memmem(log.data, log.len, "Kernel panic", strlen("Kernel panic")))
-        link_close(l, "the guest's kernel panicked");
-    else
-        link_close(l, "the guest stopped without a word");
-}
-
 static void receive(void *link)
 {
     struct link *l = link;
-    ssize_t len =
-        read(machine_port_fd(l->machine), buf_reserve(&l->received, READ_BYTES), READ_BYTES);
+    ssize_t len = read(l->peer->port_fd, buf_reserve(&l->received, READ_BYTES), READ_BYTES);
     struct frame f;
 
     if (len < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (len <= 0)
-        return explain_end(l);
+        return link_close(l, l->peer->ops->explain(l->peer, false));
     buf_resize(&l->received, l->received.len + (size_t)len);
     struct span rest = buf_span(&l->received);
 
@@ -83,10 +70,10 @@ static void receive(void *link)
 static void transmit(void *link)
 {
     struct link *l = link;
-    ssize_t len = send(machine_port_fd(l->machine), l->unsent.data + l->sent,
-                       l->unsent.len - l->sent, MSG_NOSIGNAL);
+    ssize_t len =
+        send(l->peer->port_fd, l->unsent.data + l->sent, l->unsent.len - l->sent, MSG_NOSIGNAL);
 
-    /* If the machine is gone, reading tells why. */
+    /* If the guest is gone, reading tells why. */
     if (len >= 0 || (errno != EAGAIN && errno != EINTR))
         l->sent = len < 0 ? l->unsent.len : l->sent + (size_t)len;
     if (l->sent >= l->unsent.len / 2) {
@@ -112,7 +99,7 @@ static void read_log(void *link)
 {
     struct link *l = link;
 
-    watch_set(l->log, machine_read_log(l->machine));
+    watch_set(l->log, l->peer->ops->read_log(l->peer));
 }
 
 static void tick(void *link)
@@ -120,21 +107,21 @@ static void tick(void *link)
     struct link *l = link;
 
     watch_after(l->tick, WIRE_HEARTBEAT_MS);
-    if (++l->silent_ticks > SILENT_TICKS)
-        link_close(l, "the guest hung: it was silent for a minute");
+    if (++l->silent_ticks > l->peer->silence_ms / WIRE_HEARTBEAT_MS)
+        link_close(l, l->peer->ops->explain(l->peer, true));
 }
 
-struct link *link_new(struct machine *machine, struct loop *loop, frame_taker *take, void *context)
+struct link *link_new(struct peer *peer, struct loop *loop, frame_taker *take, void *context)
 {
     struct link *l = mem_alloc(sizeof(*l));
 
     *l = (struct link){
-        .machine = machine,
+        .peer = peer,
         .take = take,
         .context = context,
-        .readable = watch_readable(loop, machine_port_fd(machine), receive, l),
-        .writable = watch_writable(loop, machine_port_fd(machine), transmit, l),
-        .log = watch_readable(loop, machine_log_fd(machine), read_log, l),
+        .readable = watch_readable(loop, peer->port_fd, receive, l),
+        .writable = watch_writable(loop, peer->port_fd, transmit, l),
+        .log = peer->log_fd < 0 ? NULL : watch_readable(loop, peer->log_fd, read_log, l),
         .tick = watch_timer(loop, tick, l),
     };
     watch_set(l->readable, true);

@@ -1,7 +1,7 @@
 /* The host's end of a guest's port. It never blocks, and notices a guest that is gone or silent. */
 #pragma once
 
-#include "runner/microvm/machine.h"
+#include "runner/microvm/peer.h"
 #include "runner/microvm/tunnel.h"
 
 struct link;
@@ -9,7 +9,7 @@ struct link;
 /* Returns NULL, or what is wrong with the frame. */
 typedef const char *frame_taker(void *context, const struct frame *f);
 
-struct link *link_new(struct machine *machine, struct loop *loop, frame_taker *take, void *context);
+struct link *link_new(struct peer *peer, struct loop *loop, frame_taker *take, void *context);
 void link_free(struct link *l); /* accepts NULL */
 
 void link_send(void *link, enum frame_type type, uint32_t id, struct span body);

@@ -19,14 +19,16 @@ static void set_words(json_t *object, const char *key, char *const *words)
 }
 
 /* What is hidden is absent from the share. Secrets, and the way upstream, are the host's affair. */
-static void set_policy(json_t *object, const struct policy *full)
+static void set_policy(json_t *object, const struct policy *full, bool apart)
 {
     struct policy policy = *full;
     struct network_rules network = *full->network;
     AUTO(buf_free) struct buf text = { 0 };
 
     network.proxy = NULL;
-    network.ca_files = policy.hide = policy.env = (struct strlist){ 0 };
+    network.ca_files = policy.env = (struct strlist){ 0 };
+    if (!apart)
+        policy.hide = (struct strlist){ 0 };
     policy.network = &network;
     policy.secret_count = 0;
     policy.kernel = policy.image = NULL;
@@ -43,7 +45,7 @@ void order_format(const struct backend_job *job, const struct order_facts *facts
     json_t *files = json_array();
 
     buf_add(out, facts, sizeof(*facts));
-    set_policy(object, job->policy);
+    set_policy(object, job->policy, facts->apart);
     set_words(object, "argv", job->argv);
     set_words(object, "envp", job->envp);
     json_set_bytes(object, "workspace", span_of(job->workspace));

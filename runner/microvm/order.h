@@ -20,6 +20,7 @@ struct order_facts {
     uint32_t has_modes;
     uint32_t umask;
     uint32_t has_root; /* the share is an image, or a copy of an earlier job's files */
+    uint32_t apart;    /* there is no share: the guest has a system of its own */
     uint32_t root_uid, root_gid;
     uint32_t owner_uid, owner_gid;
 };

@@ -59,6 +59,25 @@ static const char *take_failure(struct session *s, const struct frame *f)
     return NULL;
 }
 
+/* On the host's own loopback, another process could have connected too. */
+static int accept_from(int listener_fd, int fd)
+{
+    struct sockaddr_in own = { 0 }, from = { 0 };
+    socklen_t len = sizeof(own);
+
+    if (getsockname(fd, (struct sockaddr *)&own, &len) < 0)
+        return -1;
+    for (;;) {
+        int taken =
+            accept4(listener_fd, (struct sockaddr *)&from, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+        if (taken < 0 ||
+            (from.sin_port == own.sin_port && from.sin_addr.s_addr == own.sin_addr.s_addr))
+            return taken;
+        close(taken);
+    }
+}
+
 /* TCP and not a socket pair, which could not tell a reset from an end. */
 static int make_pair(struct session *s, int ends[2])
 {
@@ -67,16 +86,15 @@ static int make_pair(struct session *s, int ends[2])
     socklen_t len = sizeof(address);
 
     if (s->listener_fd < 0) {
-        s->listener_fd = share_socket(s->share, AF_INET, SOCK_STREAM, NULL);
+        s->listener_fd = s->peer->ops->tcp_socket(s->peer);
         if (s->listener_fd < 0 || bind(s->listener_fd, name, len) < 0 ||
-            listen(s->listener_fd, 1) < 0)
+            listen(s->listener_fd, SOMAXCONN) < 0)
             fd_drop(&s->listener_fd);
     }
-    AUTO(fd_drop) int fd = share_socket(s->share, AF_INET, SOCK_STREAM, NULL);
+    AUTO(fd_drop) int fd = s->peer->ops->tcp_socket(s->peer);
 
     if (fd < 0 || getsockname(s->listener_fd, name, &len) < 0 || connect(fd, name, len) < 0 ||
-        fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||
-        (ends[1] = accept4(s->listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) < 0)
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || (ends[1] = accept_from(s->listener_fd, fd)) < 0)
         return -1;
     ends[0] = fd_take(&fd);
     return 0;
@@ -106,7 +124,7 @@ static const char *take_ended(struct session *s)
     s->interrupted_by_key |= host_input_key_signal(s->input) == SIGINT;
     host_input_free(TAKE(s->input));
     if (s->kill_ns)
-        machine_set_deadline(s->machine, s->kill_ns += CLOSING_MS * NS_PER_MS);
+        s->peer->ops->set_deadline(s->peer, s->kill_ns += CLOSING_MS * NS_PER_MS);
     return NULL;
 }
 
@@ -162,6 +180,9 @@ static const char *take_frame(void *session, const struct frame *f)
         return take_failure(s, f);
     if (s->phase == SESSION_BOOTING && f->type == FRAME_HELLO)
         return take_hello(s, f);
+    if (s->phase == SESSION_PREPARING && f->type == FRAME_PLACE && s->peer->ops->take_place)
+        return s->peer->ops->take_place(s->peer, f->body) ? NULL
+                                                          : "a malformed description of its place";
     if (s->phase == SESSION_PREPARING && f->type == FRAME_READY)
         return take_ready(s, f);
     return s->phase >= SESSION_RUNNING ? take_while_running(s, f) : OUT_OF_TURN;
@@ -191,22 +212,18 @@ int session_boot(struct session *s, struct error *err)
     int rc = 0;
 
     s->listener_fd = -1;
-    s->facts = (struct order_facts){
-        .umask = current_umask(),
-        .has_root = job->root.folder != NULL,
-        .root_uid = job->root.uid,
-        .root_gid = job->root.gid,
-        .owner_uid = s->share->id.privileged ? job->owner->uid : s->share->uid,
-        .owner_gid = s->share->id.privileged ? job->owner->gid : s->share->gid,
-    };
+    s->facts.umask = current_umask();
+    s->facts.has_root = job->root.folder != NULL;
+    s->facts.root_uid = job->root.uid;
+    s->facts.root_gid = job->root.gid;
     host_input_describe(job, &s->facts);
     if (getrandom(s->facts.seed, sizeof(s->facts.seed), 0) != sizeof(s->facts.seed))
         return error_set(err, errno, "get random bytes for the guest");
-    s->link = link_new(s->machine, s->loop, take_frame, s);
-    machine_set_deadline(s->machine, clock_monotonic_ns() + BOOT_MS * NS_PER_MS);
+    s->link = link_new(s->peer, s->loop, take_frame, s);
+    s->peer->ops->set_deadline(s->peer, clock_monotonic_ns() + BOOT_MS * NS_PER_MS);
     while (rc == 0 && link_is_open(s->link) && s->phase < SESSION_READY)
         rc = step(s, err);
-    machine_set_deadline(s->machine, 0);
+    s->peer->ops->set_deadline(s->peer, 0);
     return rc;
 }
 
@@ -220,7 +237,7 @@ static int wind_up(struct session *s, struct error *err)
 {
     int rc = 0;
 
-    machine_stop(s->machine);
+    s->peer->ops->stop(s->peer);
     s->ended_ns = s->ended_ns ? s->ended_ns : clock_monotonic_ns();
     s->phase = SESSION_OVER;
     host_input_free(TAKE(s->input));
@@ -237,7 +254,6 @@ static int wind_up(struct session *s, struct error *err)
 int session_run(struct session *s, struct sink *sink, struct redactor *redactor,
                 const struct backend_control *control, struct error *err)
 {
-    const struct recorder_target *target = sandbox_target(s->share->sandbox);
     const struct limit *limits = s->job->policy->limits;
     int64_t timeout_ms = MIN(limits[LIMIT_TIMEOUT].value, INT64_MAX / 4 / NS_PER_MS);
     int rc = 0;
@@ -247,8 +263,10 @@ int session_run(struct session *s, struct sink *sink, struct redactor *redactor,
     s->tunnels = tunnels_new(s->loop, link_send, s->link);
     s->output = host_output_new(s->job->stdio, s->loop, link_send, s->link);
     s->intake = intake_new(&(struct intake_spec){ sink, redactor, limits[LIMIT_OUTPUT].value,
-                                                  s->clock_offset_ns, target->root_fd, target->uid,
-                                                  link_send, s->link });
+                                                  s->clock_offset_ns, s->peer->root_fd,
+                                                  s->peer->uid, link_send, s->link });
+    if (s->facts.apart)
+        intake_take_system_files(s->intake, limits[LIMIT_CONTENT].value);
     session_watch_control(s);
     if (link_is_open(s->link))
         rc = host_input_start(&(struct host_input_spec){ s->job->stdio, s->facts.streams, s->loop,

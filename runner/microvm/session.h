@@ -1,4 +1,4 @@
-/* One guest from its boot to its result, as the host sees it. Private to this folder. */
+/* One guest from its boot to its result, as the host sees it. */
 #pragma once
 
 #include "runner/microvm/claims.h"
@@ -19,14 +19,12 @@ enum session_phase {
 struct session {
     /* Set by whoever starts it, and borrowed. */
     const struct backend_job *job; /* as the guest is to run it */
-    const struct share *share;
-    struct machine *machine;
+    struct peer *peer;
     struct loop *loop;
-    bool kvm;
+    struct order_facts facts; /* its owner and `apart`; the rest is filled in */
 
     enum session_phase phase;
     struct link *link;
-    struct order_facts facts;
     struct intake *intake;
     struct host_input *input;
     struct host_output *output;
@@ -38,7 +36,7 @@ struct session {
     struct claimed_start start;
     int64_t clock_offset_ns;
     int64_t started_ns, ended_ns;
-    int64_t deadline_ns, kill_ns; /* the job's, and the machine's; 0 for none */
+    int64_t deadline_ns, kill_ns; /* the job's, and the guest's; 0 for none */
     int interrupts;
     bool cancelled, interrupted_by_key, asked_to_suspend, time_is_up;
 
@@ -52,6 +50,9 @@ struct session {
 int session_boot(struct session *s, struct error *err);
 int session_run(struct session *s, struct sink *sink, struct redactor *redactor,
                 const struct backend_control *control, struct error *err);
+/* Says how the job ended. A fault of the guest becomes a gap in `sink`. */
+void session_finish(struct session *s, struct sink *sink, struct run_end *end,
+                    struct job_ending *ending);
 int session_deliver(struct session *s, struct error *err);
 void session_free(struct session *s); /* accepts a zeroed one */
 

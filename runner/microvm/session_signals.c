@@ -7,19 +7,12 @@
 #include "runner/signals.h"
 #include "runner/supervisor.h"
 
-/* How late a guest may be in saying that it has ended the job. */
-enum {
-    KVM_GRACE_MS = 3000,
-    EMULATED_GRACE_MS = 8000,
-};
-
 void session_kill_within(struct session *s, int64_t ms)
 {
-    int64_t at_ns =
-        clock_monotonic_ns() + (ms + (s->kvm ? KVM_GRACE_MS : EMULATED_GRACE_MS)) * NS_PER_MS;
+    int64_t at_ns = clock_monotonic_ns() + (ms + s->peer->grace_ms) * NS_PER_MS;
 
     if (!s->kill_ns || at_ns < s->kill_ns)
-        machine_set_deadline(s->machine, s->kill_ns = at_ns);
+        s->peer->ops->set_deadline(s->peer, s->kill_ns = at_ns);
 }
 
 /* Nothing of the guest may run while the host does not watch it. */
@@ -27,8 +20,8 @@ static void suspend(struct session *s, bool whole_group)
 {
     int64_t stopped_ns = clock_monotonic_ns();
 
-    machine_pause(s->machine, true);
-    machine_set_deadline(s->machine, 0);
+    s->peer->ops->pause(s->peer, true);
+    s->peer->ops->set_deadline(s->peer, 0);
     if (s->input)
         host_input_release(s->input);
     signals_suspend(whole_group);
@@ -36,8 +29,8 @@ static void suspend(struct session *s, bool whole_group)
         host_input_update(s->input);
     /* The job's deadline stands, but the guest has had no chance to keep it. */
     if (s->kill_ns)
-        machine_set_deadline(s->machine, s->kill_ns += clock_monotonic_ns() - stopped_ns);
-    machine_pause(s->machine, false);
+        s->peer->ops->set_deadline(s->peer, s->kill_ns += clock_monotonic_ns() - stopped_ns);
+    s->peer->ops->pause(s->peer, false);
 }
 
 /* A guest may stop the caller's other processes only by a key that the user pressed. */

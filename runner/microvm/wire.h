@@ -1,7 +1,8 @@
 /*
- * What host and guest say to each other over one virtio port. A frame is its type, an ID and its
- * body's length, each a little-endian uint32_t, and then the body. Both ends are the same program,
- * so fixed bodies are plain structs. To the host, every byte from the guest is untrusted.
+ * What host and guest say to each other over one virtio port or connection. A frame is its type, an
+ * ID and its body's length, each a little-endian uint32_t, and then the body. Both ends are the
+ * same program, so fixed bodies are plain structs. To the host, every byte from the guest is
+ * untrusted.
  */
 #pragma once
 
@@ -35,6 +36,7 @@ enum frame_type {
     FRAME_KEEP,    /* content. Answered with a wire_content */
     FRAME_ABANDON, /* content */
     FRAME_RECALL,  /* content_keep; wire_file, then the path. Answered likewise, or with nothing */
+                   /* A guest that is apart from the host sends the file's hash instead. */
     FRAME_OUTPUT,  /* 1 or 2; bytes */
     FRAME_TAKEN,   /* wire_input; uint32_t bytes of the last FRAME_INPUT that were read */
     FRAME_RAW,     /* The job has taken a shared terminal over */
@@ -57,6 +59,10 @@ enum frame_type {
     FRAME_FLOW,   /* 1 or 2; uint32_t wire_flow */
     FRAME_RESIZE, /* -; struct winsize */
     FRAME_SIGNAL, /* as runner/signals.h writes it */
+
+    /* Only with a guest that is apart from the host; see runner/pod/. */
+    FRAME_FILE,  /* to it: st_mode, or 0 after the last; a path. FRAME_WRITE brings the bytes */
+    FRAME_PLACE, /* from it: -; JSON */
     FRAME_TYPES,
 };
 

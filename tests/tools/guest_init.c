@@ -17,6 +17,7 @@
 #include "base/mem.h"
 #include "runner/microvm/guest.h"
 #include "runner/microvm/guest_boot.h"
+#include "runner/microvm/machine_peer.h"
 #include "runner/microvm/plan.h"
 #include "runner/microvm/session.h"
 
@@ -127,15 +128,19 @@ static int boot_bare(struct error *err)
                                      .argv = argv,
                                      .envp = envp,
                                      .stdio = { -1, -1, -1 } };
-    struct session s = { .job = &plan.job, .share = &plan.share, .loop = loop_new() };
+    struct machine_peer peer;
+    struct session s = { .job = &plan.job, .peer = &peer.peer, .loop = loop_new() };
+    struct machine *machine = NULL;
 
     if ((rc = plan_make(&job, &plan, err)) == 0 &&
-        (rc = machine_start(&plan.machine, &s.machine, err)) == 0 &&
-        (rc = session_boot(&s, err)) == 0 && s.phase != SESSION_READY)
-        rc = error_fail(err, EIO, "%s", link_fault(s.link));
+        (rc = machine_start(&plan.machine, &machine, err)) == 0) {
+        peer = machine_peer(machine, &plan.machine);
+        if ((rc = session_boot(&s, err)) == 0 && s.phase != SESSION_READY)
+            rc = error_fail(err, EIO, "%s", link_fault(s.link));
+    }
     session_free(&s);
     loop_free(s.loop);
-    machine_free(s.machine);
+    machine_free(machine);
     return rc;
 }
 
