@@ -63,7 +63,7 @@ __noinline int record_call(void)
         describe_pipe(record, data);
     else if (call->fd != NO)
         add_object(DRAFT_CALL, TEXT_BASE, (int)args[call->fd & NO], args[call->path & NO]);
-    if (op == OP_OPEN && record->result >= 0 && state.keeps_inputs)
+    if (op == OP_OPEN && record->result >= 0)
         add_object(DRAFT_CALL, TEXT_BASE2, (int)args[call->fd & NO], args[call->path & NO]);
     else if (call->fd2 != NO)
         add_object(DRAFT_CALL, TEXT_BASE2, (int)args[call->fd2 & NO], args[call->path2 & NO]);

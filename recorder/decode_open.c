@@ -134,6 +134,35 @@ static void emit_create(struct decoder *d, const struct record *r, const struct 
     decode_emit(d, &e);
 }
 
+/* The path that an open asked for, if a link led from there to the file; otherwise absent. */
+static struct span linked_name(struct decoder *d, const struct record *r)
+{
+    struct span path = r->text[TEXT_BASE], rest = r->text[TEXT_NAME2], part;
+    struct buf *name = &d->path2;
+
+    if (rest.len == 0 || span_equal(rest, path))
+        return (struct span){ 0 };
+    buf_clear(name);
+    if ((rest.data[0] != '/' || (r->head.flags & WIRE_RELATIVE2)) && r->text[TEXT_BASE2].len > 1)
+        buf_add_span(name, r->text[TEXT_BASE2]);
+    while (span_split(&rest, '/', &part)) {
+        /* Where ".." leads depends on the links before it. */
+        if (span_is(part, "..")) {
+            decode_path(d, r, TEXT_BASE2, false, name);
+            break;
+        }
+        if (part.len && !span_is(part, ".")) {
+            buf_add_char(name, '/');
+            buf_add_span(name, part);
+        }
+    }
+    /* Nearly every library is reached through the link from /lib to /usr/lib. */
+    bool merged =
+        span_ends(path, buf_text(name)) && path.len == name->len + 4 && span_starts(path, "/usr/");
+
+    return merged || span_equal(buf_span(name), path) ? (struct span){ 0 } : buf_span(name);
+}
+
 static void decode_regular(struct decoder *d, struct record *r, struct process *p, int flags)
 {
     AUTO(buf_free) struct buf label = { 0 };
@@ -151,7 +180,10 @@ static void decode_regular(struct decoder *d, struct record *r, struct process *
         emit_create(d, r, &how);
     } else if (!how.emptied && (flags & O_ACCMODE) != O_WRONLY) {
         struct event e = decode_event(d, EV_FILE_READ, how.path);
+        struct span name = linked_name(d, r);
 
+        if (name.len)
+            event_set_bytes(&e, FIELD_NAME, name);
         decode_use(d, &e, r);
     } else if (!how.unlinked) {
         capture_before_change(d, how.path);

@@ -155,7 +155,7 @@ static void describe_opened(struct tracer *t, struct thread *thread, const struc
         tracee_read_data(&thread->call, &thread->id, r->head.args[2], call->data_size);
     int flags = call->op == OP_MEMFD ? O_RDWR : record_open_flags(r);
 
-    if (t->keeps_inputs && call->op == OP_OPEN)
+    if (call->op == OP_OPEN)
         tracee_read_name(&thread->call, &thread->id, TEXT_BASE2, (int)record_arg(r, call->fd),
                          record_arg(r, call->path));
     if ((flags & O_PATH) || (flags & O_TMPFILE) == O_DIRECTORY) {

@@ -97,7 +97,7 @@ static void add_bytes(struct line *l, const struct event_value *value)
             buf_printf(l->out, number > -4096 && number < 65536 ? "%s%" PRId64 : "%s%#" PRIx64, gap,
                        number);
     } else if (value->field == FIELD_PATH || value->field == FIELD_TO ||
-               value->field == FIELD_CWD) {
+               value->field == FIELD_CWD || value->field == FIELD_NAME) {
         escape_line(l->out, shorten(rest, l->workspace));
     } else {
         escape_line(l->out, rest);
@@ -146,7 +146,7 @@ static const struct phrase phrases[EVENT_KIND_LIMIT] = {
     [EV_PROCESS_CRASH] = { "{signal} at_{address} {frames}", "" },
     [EV_PIPE_CREATE] = { "pipe_{pipe}", "" },
     [EV_PROGRAM_INFO] = { "{path}", "sha256" },
-    [EV_FILE_READ] = { "{path} ({size})", ROUTINE },
+    [EV_FILE_READ] = { "{path} via_{name} ({size})", ROUTINE },
     [EV_FILE_CREATE] = { "{path}", "mode" },
     [EV_FILE_WRITE] = { "{path} ({size}) {sha256}", ROUTINE },
     [EV_FILE_DELETE] = { "{path}", "" },

@@ -195,7 +195,8 @@ bool event_filter_passes(const struct event_filter *f, const struct event *e)
         (f->process && f->process != e->process) || (f->failed && !event_is_failure(e)))
         return false;
     return f->paths.count == 0 || matches_any(&f->paths, event_bytes(e, FIELD_PATH)) ||
-           matches_any(&f->paths, event_bytes(e, FIELD_TO));
+           matches_any(&f->paths, event_bytes(e, FIELD_TO)) ||
+           (e->kind == EV_FILE_READ && matches_any(&f->paths, event_bytes(e, FIELD_NAME)));
 }
 
 void event_filter_free(struct event_filter *f)

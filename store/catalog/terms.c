@@ -108,6 +108,7 @@ static void add_event(struct indexer *x, const struct event *e)
         break;
     case EV_FILE_READ:
         add_term(x, TERM_READ, path);
+        add_term(x, TERM_READ, event_bytes(e, FIELD_NAME));
         add_term(x, TERM_HASH_USED, hash);
         break;
     case EV_NET_CONTENT:

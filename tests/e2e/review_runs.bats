@@ -18,6 +18,23 @@ load review
     same "$(found --hash data/payments.csv)" "$before $(found --limit 1)"
 }
 
+@test "an input that was read through a symbolic link is found by both names" {
+    mkdir v2 other
+    touch v2/{rates,fees,taxes,plain}.csv
+    ln -s v2/rates.csv latest.csv
+    ln -s v2 current
+    ln -s ../v2/taxes.csv other/taxes.csv
+    ln -s v2/plain.csv unused.csv
+    for mode in replay audit; do
+        record --record $mode -- cat latest.csv ./current//fees.csv v2/../other/taxes.csv other/../v2/plain.csv
+        same "$(events '.name // empty' --kind file.read --path '*.csv')" \
+            "$(printf '%s\n' "$WORK"/{latest.csv,current/fees.csv,other/taxes.csv})"
+    done
+    same "$(found --read latest.csv --read rates.csv --read current --read other/taxes.csv)" "$(found)"
+    same "$(found --read unused.csv)" ""
+    contains "$(sandtape events last --path latest.csv)" 'rates.csv via latest.csv'
+}
+
 @test "a real run is found by its program and output, and its data can be erased" {
     echo 'Jo Example 4111' >customers.csv
     record -- sh -c 'sort customers.csv >tmp && echo end >>tmp && mv tmp sorted.csv && cat sorted.csv'
