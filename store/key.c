@@ -171,11 +171,17 @@ bool key_verify(const struct public_key *key, struct span message, struct span s
                                                key->bytes) == 0;
 }
 
+/* A copy of a store may come without its private key. */
 int key_of_store(struct store *store, struct public_key *out, struct error *err)
 {
     AUTO(key_drop) struct key *k = NULL;
     int rc = load(store, &k, err);
 
+    if (rc == -ENOENT) {
+        AUTO(mem_drop) char *path = store_file(store, "key.pub");
+
+        return public_key_read(path, out, err);
+    }
     if (rc == 0)
         *out = k->public;
     return rc;
