@@ -50,10 +50,12 @@ read -ra language < <(make -s --no-print-directory print-language)
 matching '\.[ch]$' | xargs -r clang-format --dry-run -Werror || status=1
 matching '\.(sh|bash|bats)$|^\.ci/run$' | xargs -r -P"$(nproc)" -n8 shellcheck -x || status=1
 check_layers || status=1
-# A bound on the analyser's paths for each function keeps the whole tree within minutes.
+# A bound on the analyser's paths for each function keeps the whole tree within minutes. Files go
+# in batches, since clang-tidy takes as long to start as to read a small one.
+# shellcheck disable=SC2016 # the dollars are for sh
 tidy() {
-    xargs -r -P"$(nproc)" -I{} clang-tidy --quiet {} -- "$@" -fno-caret-diagnostics \
-        -Xclang -analyzer-config -Xclang max-nodes=10000
+    xargs -r -n12 | xargs -r -P"$(nproc)" -I{} sh -c 'exec clang-tidy --quiet $0 -- "$@"' {} "$@" \
+        -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=10000
 }
 matching '\.c$' | { grep -v '\.bpf\.c$' || true; } | tidy "${language[@]}" || status=1
 matching '\.bpf\.c$' | tidy -target bpf -I. -I"/usr/include/$(uname -m)-linux-gnu" || status=1

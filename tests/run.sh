@@ -9,20 +9,26 @@ set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
 readonly ORDINARY_ID=4242 SUITE_SECONDS=600
+# These start first, so that none of them is left to run alone at the end.
+readonly LONGEST=(second_kernel microvm recorder capture run_limits replay sensors)
 pattern=${1-}
 scratch=$(mktemp -d /tmp/sandtape-tests.XXXXXX)
 chmod 755 "$scratch"
 trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
-export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=abort_on_error=1
+# Undefined behaviour traps, and ASan shows where: see SANITIZE in tests.mk.
+export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=abort_on_error=1:handle_sigill=1
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
+# It runs beside all the rest, on the time that they leave idle.
 lint() {
     echo 1..1
-    if tests/lint.sh 2>&1; then echo "ok 1 lint"; else echo "not ok 1 lint"; fi
+    if chrt --idle 0 tests/lint.sh 2>&1; then echo "ok 1 lint"; else echo "not ok 1 lint"; fi
 }
 
+# cmocka would catch a trap itself, and not say where it was.
 unit() {
-    CMOCKA_MESSAGE_OUTPUT=TAP timeout "$SUITE_SECONDS" "build/sanitized/tests/unit/$1"
+    ASAN_OPTIONS=$ASAN_OPTIONS:handle_sigill=2 CMOCKA_MESSAGE_OUTPUT=TAP \
+        timeout "$SUITE_SECONDS" "build/sanitized/tests/unit/$1"
 }
 
 sanitized() {
@@ -46,32 +52,65 @@ copy_for_ordinary_user() {
     install -d -o $ORDINARY_ID -g $ORDINARY_ID "$scratch/home"
 }
 
+# failures LOG: each failed test, with the start and the end of its output. That is the comments
+# after its line, and any other text before it.
+failures() {
+    awk -v head=40 -v tail=80 '
+        function flush(    i) {
+            for (i = 1; failed && i <= count; i++)
+                if (i <= head || i > count - tail) print kept[i]
+                else if (i == head + 1) print "# [" count - head - tail " lines left out]"
+            count = 0
+        }
+        length($0) > 2000 { $0 = substr($0, 1, 1000) " [...] " substr($0, length($0) - 999) }
+        /^(not )?ok/ {
+            flush()
+            failed = /^not ok/ && tolower($0) !~ /# skip/
+            kept[++count] = $0
+            for (i = 1; i <= loose; i++) kept[++count] = before[i]
+            loose = 0
+            next
+        }
+        /^#/ && count { kept[++count] = $0; next }
+        !/^1\.\.[0-9]+$/ { before[++loose] = $0 }
+        END { flush() }' "$1"
+}
+
 # suite KIND [NAME]: runs one suite, and prints a line for it, then whatever did not pass.
 suite() {
-    local log="$scratch/$1-${2//\//-}.tap" TIMEFORMAT='%0R s, CPU %0U + %0S s'
+    local log="$scratch/$1-${2//\//-}.tap" TIMEFORMAT='%0R s, CPU %0U + %0S s' status
 
-    if ! { time "$@" >"$log" 2>&1 </dev/null; } 2>"$log.time" && ! grep -q '^not ok' "$log"; then
-        echo "not ok - $* ended in failure" >>"$log"
+    { time "$@" >"$log" 2>&1 </dev/null; } 2>"$log.time"
+    status=$?
+    # A failed test does not explain a timeout or a crash, whose status is 124 or more.
+    if ((status >= 124)) || { ((status != 0)) && [[ -z $(failures "$log") ]]; }; then
+        printf '\nnot ok - %s ended with status %d\n' "$*" "$status" >>"$log"
     fi
+    failures "$log" >"$log.failures"
     {
-        printf '%-52s %4d tests in %s\n' "$*" "$(grep -cE '^(not )?ok' "$log")" "$(<"$log.time")"
-        if grep -E '^not ok' "$log" | grep -qvi '# skip'; then
-            grep -vE '^ok' "$log" | head -150
-        fi
-        grep -iE '^(not )?ok.*# skip' "$log"
+        printf '%-52s %4d tests in %s\n' "$*" "$(grep -acE '^(not )?ok' "$log")" "$(<"$log.time")"
+        cat "$log.failures"
     } >"$log.report"
+    [[ ! -s $log.failures ]] || cp "$log.report" "$log.failed"
+    grep -aiE '^(not )?ok.*# skip' "$log" >>"$log.report"
     cat "$log.report"
 }
 
+slots=$(($(nproc) + 1))
 start() {
     [[ "$*" =~ $pattern ]] || return 0
-    while (($(jobs -rp | wc -l) > $(nproc))); do wait -n; done
+    while (($(jobs -rp | grep -cvx "${lint_job-}") >= slots)); do wait -n; done
     suite "$@" &
+}
+
+e2e_files() {
+    { printf 'tests/e2e/%s.bats\n' "${LONGEST[@]}" && ls tests/e2e/*.bats; } | awk '!seen[$0]++'
 }
 
 ((EUID != 0)) || copy_for_ordinary_user
 start lint all
-for file in tests/e2e/*.bats; do
+lint_job=${!-}
+for file in $(e2e_files); do
     start sanitized "$file"
     if ((EUID == 0)) && grep -qx '# sensors: both' "$file"; then start ordinary "$file"; fi
 done
@@ -80,6 +119,10 @@ for file in tests/unit/test_*.c; do
 done
 wait
 
+if compgen -G "$scratch/*.failed" >/dev/null; then
+    printf '\nAll failures, again:\n\n'
+    cat "$scratch"/*.failed
+fi
 awk '
     tolower($0) ~ /^(not )?ok.*# skip/ { skipped++; next }
     /^ok/ { passed++ }

@@ -1,22 +1,35 @@
 # Tests and lint. tests/run.sh says how they are run and counted.
 
 SANITIZED := $(BUILD)/sanitized
-SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+# Undefined behaviour traps, and ASan prints the stack. UBSan's own messages would need 5 MB of
+# data, which doubles what each start of sandtape costs. For them: build with UBSAN=
+UBSAN := -fsanitize-undefined-trap-on-error
+SANITIZE := -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all \
+	$(UBSAN)
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 
-.PHONY: test test-build units sanitized lint format
+.PHONY: test test-packages test-build units sanitized sanitized-all lint format
 
+# The product is built while apt installs what only the tests need. `-o packages` leaves out a
+# check that would take a package for missing while apt upgrades it.
 test:
-	@scripts/packages.sh install build test
-	@$(MAKE) -s -j$(JOBS) WERROR=-Werror test-build sanitized
+	@scripts/packages.sh install build
+	@$(MAKE) -s -j$$(($(JOBS) + 1)) -o packages WERROR=-Werror test-packages all sanitized-all
+	@$(MAKE) -s -j$$(($(JOBS) + 1)) WERROR=-Werror test-build sanitized
 	@tests/run.sh
+
+test-packages:
+	@scripts/packages.sh install test
 
 test-build: all $(TEST_TOOLS) $(TEST_PROGRAMS)
 units: $(UNIT_TESTS)
+
+sanitized-all:
+	@$(MAKE) -o packages BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' all
 
 sanitized:
 	@$(MAKE) BUILD=$(SANITIZED) CFLAGS='$(SANITIZE)' all units
