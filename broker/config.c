@@ -12,17 +12,22 @@
 #include "base/path.h"
 #include "base/spell.h"
 #include "base/units.h"
+#include "runner/policy/amounts.h"
 #include "runner/policy/ini_file.h"
 #include "runner/policy/keys.h"
 #include "runner/policy/text.h"
 #include "runner/policy/values.h"
 
 #define MAX_DURATION_NS (3650 * 86400 * NS_PER_S)
+#define MAX_POD_BYTES (INT64_C(1) << 46)
 
 enum setting_type {
     SETTING_ADDRESSES,
     SETTING_PATH,
+    SETTING_TEXT,
+    SETTING_LAUNCHER,
     SETTING_COUNT,
+    SETTING_CPUS,
     SETTING_SIZE,
     SETTING_DURATION,
 };
@@ -42,6 +47,7 @@ static const struct setting settings[] = {
     { "server", "tls-key", SETTING_PATH, AT(tls_key), NULL, 0 },
     { "server", "workers", SETTING_COUNT, AT(workers), NULL, 4096 },
     { "server", "shutdown-grace", SETTING_DURATION, AT(shutdown_ns), "30s", MAX_DURATION_NS },
+    { "server", "launcher", SETTING_LAUNCHER, AT(in_cluster), NULL, 0 },
     { "limits", "queue", SETTING_COUNT, AT(queue), "10000", 1000000 },
     { "limits", "connections", SETTING_COUNT, AT(connections), "1024", 100000 },
     { "limits", "tenant-requests", SETTING_COUNT, AT(tenant_requests), "256", 100000 },
@@ -53,6 +59,28 @@ static const struct setting settings[] = {
     { "expiry", "approval", SETTING_DURATION, AT(approval_expiry_ns), "1d", MAX_DURATION_NS },
     { "expiry", "inputs", SETTING_DURATION, AT(input_expiry_ns), "7d", MAX_DURATION_NS },
     { "expiry", "boxes", SETTING_DURATION, AT(box_expiry_ns), "1h", MAX_DURATION_NS },
+    { "kubernetes", "image", SETTING_TEXT, AT(kubernetes.image), NULL, 0 },
+    { "kubernetes", "image-pull-policy", SETTING_TEXT, AT(kubernetes.pull_policy), "IfNotPresent",
+      0 },
+    { "kubernetes", "runtime-class", SETTING_TEXT, AT(kubernetes.runtime_class), NULL, 0 },
+    { "kubernetes", "namespace", SETTING_TEXT, AT(kubernetes.namespace), NULL, 0 },
+    { "kubernetes", "worker-listen", SETTING_TEXT, AT(kubernetes.worker_listen), "0.0.0.0:7412",
+      0 },
+    { "kubernetes", "worker-address", SETTING_TEXT, AT(kubernetes.worker_address), NULL, 0 },
+    { "kubernetes", "api", SETTING_TEXT, AT(kubernetes.api), NULL, 0 },
+    { "kubernetes", "api-ca", SETTING_PATH, AT(kubernetes.api_ca), NULL, 0 },
+    { "kubernetes", "api-token", SETTING_PATH, AT(kubernetes.api_token), NULL, 0 },
+    { "kubernetes", "pod-cpus", SETTING_CPUS, AT(kubernetes.millicpus), "1", 0 },
+    { "kubernetes", "pod-memory", SETTING_SIZE, AT(kubernetes.memory_bytes), "1G", MAX_POD_BYTES },
+    { "kubernetes", "pod-disk", SETTING_SIZE, AT(kubernetes.disk_bytes), "4G", MAX_POD_BYTES },
+    { "kubernetes", "request-cpus", SETTING_CPUS, AT(kubernetes.request_millicpus), "0.1", 0 },
+    { "kubernetes", "request-memory", SETTING_SIZE, AT(kubernetes.request_memory_bytes), NULL,
+      MAX_POD_BYTES },
+    { "kubernetes", "start-timeout", SETTING_DURATION, AT(kubernetes.start_timeout_ns), "5m",
+      MAX_DURATION_NS },
+    { "kubernetes", "silence", SETTING_DURATION, AT(kubernetes.silence_ns), "30s",
+      MAX_DURATION_NS },
+    { "kubernetes", "ttl", SETTING_DURATION, AT(kubernetes.ttl_ns), "10m", MAX_DURATION_NS },
 };
 
 struct loader {
@@ -112,6 +140,29 @@ static int set_amount(const struct setting *s, const char *text, int64_t *out, s
     return 0;
 }
 
+static int set_cpus(const char *text, int64_t *out, struct error *err)
+{
+    struct limit cpus = { 0 };
+
+    if (limit_parse(LIMIT_CPUS, text, &cpus, NULL) < 0 || cpus.value == 0)
+        return error_fail(err, EINVAL, "'%s' is not a number of CPUs, such as 2 or 0.5", text);
+    *out = (int64_t)cpus.value;
+    return 0;
+}
+
+static int set_launcher(const char *text, bool *in_cluster, struct error *err)
+{
+    *in_cluster = strcasecmp(text, "kubernetes") == 0;
+    if (!*in_cluster && strcasecmp(text, "local") != 0)
+        return error_fail(err, EINVAL, "'%s' is neither local nor kubernetes", text);
+    return 0;
+}
+
+static bool is_text(const struct setting *s)
+{
+    return s->type == SETTING_PATH || s->type == SETTING_TEXT;
+}
+
 static int set_value(struct broker_config *c, const struct setting *s, const char *text,
                      const char *folder, struct error *err)
 {
@@ -119,10 +170,17 @@ static int set_value(struct broker_config *c, const struct setting *s, const cha
 
     if (s->type == SETTING_ADDRESSES)
         return add_address(member, text, folder, err);
-    if (s->type != SETTING_PATH)
+    if (s->type == SETTING_LAUNCHER)
+        return set_launcher(text, member, err);
+    if (s->type == SETTING_CPUS)
+        return set_cpus(text, member, err);
+    if (!is_text(s))
         return set_amount(s, text, member, err);
     free(TAKE(*(char **)member));
-    return policy_absolute_path(text, folder, member, err);
+    if (s->type == SETTING_PATH)
+        return policy_absolute_path(text, folder, member, err);
+    *(char **)member = mem_strdup(text);
+    return 0;
 }
 
 void broker_config_init(struct broker_config *c)
@@ -136,8 +194,9 @@ void broker_config_init(struct broker_config *c)
 void broker_config_free(struct broker_config *c)
 {
     strlist_free(&c->listen);
-    free(c->tls_certificate);
-    free(c->tls_key);
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (is_text(&settings[i]))
+            free(*(char **)((char *)c + settings[i].offset));
 }
 
 int broker_config_set(struct broker_config *c, const char *key, const char *value,
@@ -168,7 +227,8 @@ static int on_section(void *context)
     if (spelling.best)
         return error_fail(l->err, EINVAL, "unknown section [%s]; did you mean [%s]?",
                           l->ini.section, spelling.best);
-    error_format(l->err, 0, "unknown section [%s]; the sections are server, limits, expiry",
+    error_format(l->err, 0,
+                 "unknown section [%s]; the sections are server, limits, expiry, kubernetes",
                  l->ini.section);
     error_remedy(l->err, "Tenants and runtimes are set up with `sandtape tenant` and `sandtape "
                          "runtime`.");
@@ -245,6 +305,11 @@ int broker_config_validate(struct broker_config *c, struct error *err)
         return error_fail(err, EINVAL, "TLS needs both tls-certificate and tls-key");
     if (c->listen.count == 0)
         strlist_add(&c->listen, BROKER_DEFAULT_ADDRESS);
+    if (c->in_cluster)
+        return kubernetes_settings_check(&c->kubernetes, err);
+    /* Or jobs that were meant for a cluster would run here. */
+    if (c->kubernetes.image || c->kubernetes.runtime_class)
+        return error_fail(err, EINVAL, "[kubernetes] needs `launcher = kubernetes` under [server]");
     return 0;
 }
 
@@ -259,9 +324,13 @@ static void format_text(const char *key, const char *text, struct buf *out)
 
 static void format_amount(const struct setting *s, int64_t amount, struct buf *out)
 {
+    if (amount == 0)
+        return;
     buf_printf(out, "%s = ", s->name);
     if (s->type == SETTING_DURATION)
         policy_format_limit(LIMIT_TIMEOUT, amount / NS_PER_MS, out);
+    else if (s->type == SETTING_CPUS)
+        policy_format_limit(LIMIT_CPUS, amount, out);
     else
         policy_format_limit(s->type == SETTING_SIZE ? LIMIT_DISK : LIMIT_PIDS, amount, out);
     buf_add_char(out, '\n');
@@ -272,12 +341,16 @@ void broker_config_format(const struct broker_config *c, struct buf *out)
     for (const struct setting *s = settings; s < settings + COUNT_OF(settings); s++) {
         const void *member = (const char *)c + s->offset;
 
+        if (!c->in_cluster && strcmp(s->section, "kubernetes") == 0)
+            continue;
         if (s == settings || strcmp(s[-1].section, s->section) != 0)
             buf_printf(out, "%s[%s]\n", s == settings ? "" : "\n", s->section);
         if (s->type == SETTING_ADDRESSES)
             for (size_t i = 0; i < c->listen.count; i++)
                 format_text(s->name, c->listen.items[i], out);
-        else if (s->type == SETTING_PATH)
+        else if (s->type == SETTING_LAUNCHER)
+            format_text(s->name, c->in_cluster ? "kubernetes" : "local", out);
+        else if (is_text(s))
             format_text(s->name, *(char *const *)member, out);
         else
             format_amount(s, *(const int64_t *)member, out);

@@ -1,10 +1,12 @@
 /* How the operator sets the broker up: defaults, then an INI file, then flags. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/buf.h"
 #include "base/strlist.h"
+#include "broker/kubernetes/settings.h"
 
 struct broker_config {
     struct strlist listen; /* empty for the default */
@@ -14,6 +16,8 @@ struct broker_config {
     int64_t request_bytes, input_bytes;
     int64_t client_timeout_ns, shutdown_ns;
     int64_t queue_expiry_ns, approval_expiry_ns, input_expiry_ns, box_expiry_ns;
+    bool in_cluster; /* the launcher is Kubernetes */
+    struct kubernetes_settings kubernetes;
 };
 
 #define BROKER_DEFAULT_ADDRESS "127.0.0.1:7411"

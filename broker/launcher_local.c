@@ -37,6 +37,7 @@ struct local_launcher {
     struct event_base *base;
     struct event *child_ended, *replenish;
     int lock_fd; /* which every worker holds too */
+    int desk_fd;
     struct worker *spare;
     LIST_HEAD(, worker) workers;
 };
@@ -106,7 +107,7 @@ static void on_child_ended(int signal, short what, void *context)
 }
 
 /* In a session of its own, so that Ctrl-C at the broker's terminal leaves it to the broker. */
-static int spawn(int channel_fd, int lock_fd, pid_t *pid)
+static int spawn(const struct local_launcher *l, int channel_fd, pid_t *pid)
 {
     char *argv[] = { "sandtape", WORKER_COMMAND, NULL };
     posix_spawn_file_actions_t actions;
@@ -117,8 +118,10 @@ static int spawn(int channel_fd, int lock_fd, pid_t *pid)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, channel_fd, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, lock_fd, WORKER_LOCK_FD);
-    posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_LOCK_FD + 1);
+    posix_spawn_file_actions_adddup2(&actions, l->lock_fd, WORKER_LOCK_FD);
+    if (l->desk_fd >= 0)
+        posix_spawn_file_actions_adddup2(&actions, l->desk_fd, WORKER_DESK_FD);
+    posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_DESK_FD + (l->desk_fd >= 0));
     int failure = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, environ);
 
     posix_spawn_file_actions_destroy(&actions);
@@ -137,7 +140,7 @@ static int make_spare(struct local_launcher *l, struct error *err)
         return error_set(err, errno, "make a channel to a worker");
     AUTO(fd_drop) int ours = fds[0];
     AUTO(fd_drop) int theirs = fds[1];
-    int failure = spawn(theirs, l->lock_fd, &pid);
+    int failure = spawn(l, theirs, &pid);
 
     if (failure)
         return error_set(err, failure, "start a worker");
@@ -184,13 +187,6 @@ static void cancel(struct launcher *launcher, const char *id)
         bufferevent_write(w->channel, "\n", 1);
 }
 
-/* A worker dies with its broker. */
-static bool adopt(struct launcher *launcher, const char *id)
-{
-    (void)launcher, (void)id;
-    return false;
-}
-
 static void release(struct launcher *launcher)
 {
     struct local_launcher *l = (struct local_launcher *)launcher;
@@ -227,21 +223,22 @@ static int await_earlier_workers(struct store *store, struct error *err)
     return fd_take(&fd);
 }
 
-int local_launcher_open(struct event_base *base, struct store *store, struct launcher **out,
+int local_launcher_open(const struct launcher_site *site, int desk_fd, struct launcher **out,
                         struct error *err)
 {
-    static const struct launcher_ops ops = { start, cancel, adopt, release };
-    int lock_fd = await_earlier_workers(store, err);
+    static const struct launcher_ops ops = { start, cancel, release };
+    int lock_fd = await_earlier_workers(site->store, err);
 
     if (lock_fd < 0)
         return lock_fd;
     struct local_launcher *l = mem_alloc(sizeof(*l));
 
     l->launcher.ops = &ops;
-    l->base = base;
+    l->base = site->base;
+    l->desk_fd = desk_fd;
     l->lock_fd = lock_fd;
-    l->child_ended = evsignal_new(base, SIGCHLD, on_child_ended, l);
-    l->replenish = evtimer_new(base, on_replenish, l);
+    l->child_ended = evsignal_new(l->base, SIGCHLD, on_child_ended, l);
+    l->replenish = evtimer_new(l->base, on_replenish, l);
     evsignal_add(l->child_ended, NULL);
     make_spare(l, NULL);
     *out = &l->launcher;

@@ -113,6 +113,8 @@ static struct job_end ending_of(const struct active *a)
         end.status = a->attempt == ATTEMPT_RUN ? "failed" : "interrupted";
     if (json_object_get(a->report, "refusal"))
         end.reason = member_text(a->report, "refusal");
+    else if (json_object_get(a->report, "reason"))
+        end.reason = member_text(a->report, "reason");
     else if (json_object_get(a->report, "error"))
         end.reason = losses[ATTEMPT_RUN];
     else if (unfinished)
@@ -378,8 +380,7 @@ int scheduler_open(const struct scheduler_options *options, struct scheduler **o
         struct active *a = activate(s, &left.items[i]);
         bool same_boot = strcmp(a->job.boot, s->boot) == 0;
 
-        if (!launcher->ops->adopt(launcher, a->job.id))
-            launch(s, a, same_boot ? ATTEMPT_AFTER_BROKER : ATTEMPT_AFTER_MACHINE);
+        launch(s, a, same_boot ? ATTEMPT_AFTER_BROKER : ATTEMPT_AFTER_MACHINE);
     }
     return 0;
 }

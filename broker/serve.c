@@ -10,11 +10,13 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "broker/api/api.h"
+#include "broker/kubernetes/door.h"
 #include "broker/log.h"
 #include "store/key.h"
 
 enum {
     FDS_PER_CONNECTION = 8, /* with a feed that follows a tape */
+    FDS_PER_POD = 4,
     SPARE_FDS = 64,
     FAREWELL_MS = 200, /* for the last replies to leave */
 };
@@ -113,7 +115,8 @@ static int lock_store(struct store *store, struct error *err)
 /* Gives how many connections the process has descriptors for. */
 static int64_t prepare_process(const struct broker_config *c)
 {
-    rlim_t reserved = SPARE_FDS + 2 * c->workers;
+    rlim_t reserved = SPARE_FDS + 2 * c->workers +
+                      (c->in_cluster ? DOOR_SPARE_FDS + FDS_PER_POD * c->workers : 0);
     rlim_t wanted = reserved + FDS_PER_CONNECTION * c->connections;
     struct rlimit files = { 0 };
 
@@ -148,10 +151,13 @@ static int open_server(struct broker *b, struct buf *greeting, struct error *err
     return rc;
 }
 
-static int open_scheduler(struct broker *b, struct error *err)
+static int open_scheduler(struct broker *b, struct buf *greeting, struct error *err)
 {
     struct api *api = &b->api;
-    int rc = local_launcher_open(api->base, api->store, &b->launcher, err);
+    const struct launcher_site site = { api->base, api->store, api->db };
+    int rc = api->config->in_cluster ? kubernetes_launcher_open(&site, &api->config->kubernetes,
+                                                                greeting, &b->launcher, err)
+                                     : local_launcher_open(&site, -1, &b->launcher, err);
 
     if (rc < 0)
         return rc;
@@ -174,7 +180,7 @@ int broker_serve(struct store *store, const struct broker_config *config, struct
     key_free(TAKE(key)); /* it only had to exist, for GET /key */
     if (!(b.api.base = event_base_new()))
         return error_set(err, errno, "make an event loop");
-    if ((rc = open_server(&b, &greeting, err)) < 0 || (rc = open_scheduler(&b, err)) < 0)
+    if ((rc = open_server(&b, &greeting, err)) < 0 || (rc = open_scheduler(&b, &greeting, err)) < 0)
         return rc;
     b.tick = event_new(b.api.base, -1, EV_PERSIST, on_tick, &b);
     event_add(b.tick, &(struct timeval){ .tv_sec = 1 });

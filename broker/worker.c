@@ -94,7 +94,9 @@ int work_run_step(const struct work *w, const char *name, struct stage *stage, c
     request.policy = &step.policy;
     request.argv = step.argv.items;
     request.parent = parent;
-    if (rc == 0)
+    if (rc == 0 && json_object_get(w->order, "pods"))
+        rc = work_run_in_pod(w, request, &step.policy, err);
+    else if (rc == 0)
         rc = run_job(&request, &outcome, err);
     json_decref(request.details);
     return rc;
@@ -144,7 +146,14 @@ static int run_in_box(const struct work *w, struct stage *stage, json_t *report,
 
 static int run_code(const struct work *w, struct stage *stage, json_t *report, struct error *err)
 {
-    if (json_object_get(json_object_get(w->order, "details"), "box"))
+    bool in_box = json_object_get(json_object_get(w->order, "details"), "box");
+
+    /* It was accepted under another launcher. */
+    if (in_box && json_object_get(w->order, "pods")) {
+        json_set_bytes(report, "reason", span_of(NO_BOXES_WITH_PODS));
+        return 0;
+    }
+    if (in_box)
         return run_in_box(w, stage, report, err);
     const char *file = member_text(json_object_get(w->order, "runtime"), "file");
     int rc = stage_open(stage, err);
@@ -173,6 +182,9 @@ static int fill_report(const struct work *w, json_t *report, struct error *err)
     if (end->exit_code >= 0)
         json_set_int(report, "exit_code", end->exit_code);
     json_set_int(report, "cpu_ms", usage_cpu_ms(tape));
+    if (end->status != RUN_CANCELLED)
+        json_object_set(report, "reason",
+                        json_object_get(json_object_get(end->details, "pod"), "fault"));
     rc = tape_citation(tape) ? artifacts_collect(tape, runtime, report, err) : 0;
     if (rc == 0 && json_object_get(runtime, "check"))
         rc = acceptance_check(w, tape, report, err);
@@ -241,11 +253,12 @@ int worker_main(struct error *err)
     struct error failure = { 0 };
 
     fcntl(WORKER_LOCK_FD, F_SETFD, FD_CLOEXEC);
+    fcntl(WORKER_DESK_FD, F_SETFD, FD_CLOEXEC);
     int rc = store_open(true, &store, err);
 
     if (rc < 0 || (rc = read_order(&order, err)) < 0 || !order || (rc = start_watcher(err)) < 0)
         return rc;
-    const struct work w = { store, order, cancel_fd };
+    const struct work w = { store, order, cancel_fd, report };
 
     if (json_object_get(order, "code") && run_code(&w, &stage, report, &failure) < 0)
         note_error(report, &failure);

@@ -1,10 +1,16 @@
-/* sandtape serve, and the hidden command behind each of its jobs. */
+/* sandtape serve, and the hidden commands behind each of its jobs. */
 #include "broker/serve.h"
 
 #include <fcntl.h>
 
 #include "broker/worker.h"
 #include "cli/command.h"
+#include "runner/pod/worker.h"
+
+static const char *key_of(const char *flag)
+{
+    return strcmp(flag, "worker-image") == 0 ? "image" : flag;
+}
 
 static int read_config(const struct cli_args *args, struct broker_config *config, struct error *err)
 {
@@ -17,7 +23,7 @@ static int read_config(const struct cli_args *args, struct broker_config *config
         strlist_free(&config->listen);
     for (const struct cli_flag *flag = args->flags; flag < args->flags + args->flag_count; flag++)
         if (flag->value && strcmp(flag->name, "config") != 0 &&
-            broker_config_set(config, flag->name, flag->value, err) < 0)
+            broker_config_set(config, key_of(flag->name), flag->value, err) < 0)
             return CLI_WRONG_USAGE;
     return broker_config_validate(config, err);
 }
@@ -52,6 +58,9 @@ static const struct cli_option options[] = {
     { "tls-certificate", "FILE", "a PEM chain; needed for any address but loopback", 0 },
     { "tls-key", "FILE", "its PEM key", 0 },
     { "workers", "N", "jobs at once; by default two for each processor", 0 },
+    { "worker-image", "NAME", "with the Kubernetes launcher: the image of its pods", 0 },
+    { "worker-address", "HOST:PORT", "with the Kubernetes launcher: where pods reach this broker",
+      0 },
     { "check", NULL, "print the settings that would hold, and exit", 0 },
     { 0 },
 };
@@ -91,3 +100,18 @@ static const struct cli_command serve_job_command = {
     .run = serve_job,
 };
 CLI_COMMAND(serve_job_command);
+
+static int serve_pod(const struct cli_args *args, struct error *err)
+{
+    (void)args;
+    return pod_main(err);
+}
+
+static const struct cli_command serve_pod_command = {
+    .name = POD_COMMAND,
+    .usage = "",
+    .summary = "Carry out one run in a pod; the Jobs that `serve` makes start this",
+    .group = GROUP_HIDDEN,
+    .run = serve_pod,
+};
+CLI_COMMAND(serve_pod_command);

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "broker/api/routes.h"
 #include "broker/api/submission.h"
+#include "broker/worker.h"
 #include "runner/environment.h"
 
 enum {
@@ -162,6 +163,8 @@ bool runtime_find_granted(struct call *c, const char *name, bool for_box, struct
         reply_problem(c->request, PROBLEM_FORBIDDEN,
                       "%s is granted no runtime '%.80s'; GET /runtimes lists those it has",
                       c->token.tenant, name);
+    else if (for_box && c->api->config->in_cluster)
+        reply_problem(c->request, PROBLEM_FORBIDDEN, NO_BOXES_WITH_PODS);
     else if (for_box && !json_is_true(json_object_get(out->items[0].definition, "boxes")))
         reply_problem(c->request, PROBLEM_FORBIDDEN, "the runtime '%s' allows no boxes", name);
     return !reply_begun(c->request);

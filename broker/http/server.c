@@ -1,21 +1,19 @@
 /* Listening sockets and TLS. */
 #include <event2/listener.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/address.h"
 #include "base/cleanup.h"
 #include "base/mem.h"
-#include "base/units.h"
 #include "broker/http/private.h"
 #include "broker/log.h"
 
 #define UNIX_PREFIX "unix:"
 
 DEFINE_DROP(tls_drop, SSL_CTX *, SSL_CTX_free)
-DEFINE_DROP(addresses_drop, struct addrinfo *, freeaddrinfo)
 
 struct http_server *http_server_new(struct event_base *base, const struct http_handler *handler,
                                     const struct http_limits *limits)
@@ -166,29 +164,14 @@ static bool is_loopback(const struct sockaddr *address)
     return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
-static int resolve(const char *address, struct addrinfo **out, struct error *err)
-{
-    const char *colon = strrchr(address, ':');
-    int64_t port;
-
-    if (!colon || colon == address || parse_integer(colon + 1, 0, UINT16_MAX, &port, NULL) < 0)
-        return error_fail(err, EINVAL, "write HOST:PORT, as in 127.0.0.1:7411, or unix:PATH");
-    bool bracketed = address[0] == '[' && colon[-1] == ']';
-    AUTO(mem_drop) char *host = mem_dup(address + bracketed, colon - address - 2 * bracketed);
-    const char *wanted = strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
-    AUTO(mem_drop) char *service = mem_printf("%d", (int)port);
-    int code = getaddrinfo(wanted, service, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, out);
-
-    return code ? error_fail(err, EINVAL, "%s", gai_strerror(code)) : 0;
-}
-
 static int listen_tcp(struct http_server *s, const char *address, struct buf *url,
                       struct error *err)
 {
     AUTO(addresses_drop) struct addrinfo *found = NULL;
-    char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
-    int rc = resolve(address, &found, err);
+    int rc = address_resolve(address, &found, err);
 
+    if (rc == -EINVAL)
+        return error_fail(err, EINVAL, "write HOST:PORT, as in 127.0.0.1:7411, or unix:PATH");
     if (rc < 0)
         return rc;
     if (!s->tls && !is_loopback(found->ai_addr)) {
@@ -198,12 +181,10 @@ static int listen_tcp(struct http_server *s, const char *address, struct buf *ur
     }
     int fd = add_listener(s, found->ai_addr, found->ai_addrlen, NULL);
 
-    if (fd < 0 || getsockname(fd, found->ai_addr, &found->ai_addrlen) < 0)
-        return error_set(err, fd < 0 ? fd : errno, "bind the port");
-    getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof(host), port, sizeof(port),
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    buf_printf(url, found->ai_family == AF_INET6 ? "%s://[%s]:%s" : "%s://%s:%s",
-               s->tls ? "https" : "http", host, port);
+    if (fd < 0)
+        return error_set(err, fd, "bind the port");
+    buf_add_text(url, s->tls ? "https://" : "http://");
+    address_of_socket(fd, url);
     return 0;
 }
 

@@ -20,13 +20,17 @@ setup() {
 }
 
 # Under ASan, a leak or a fault in the broker shows in its exit status.
-teardown() {
+broker_teardown() {
     [[ -n ${BROKER-} ]] || return 0
     kill -TERM "$BROKER"
     kill -INT "$BROKER" 2>/dev/null || true
     wait "$BROKER" && ! grep -E 'Sanitizer|runtime error' "$WORK/log" && return
     cat "$WORK/log"
     return 1
+}
+
+teardown() {
+    broker_teardown
 }
 
 # runtime NAME [FLAGS]: one that runs shell code, for both tenants.

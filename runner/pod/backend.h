@@ -1,0 +1,22 @@
+/*
+ * The broker's side of a run in a pod. The pod is a guest, and as little trusted: the gateway, the
+ * secrets, the tape and the key stay here. Whoever makes pods is reached by letters on a socket:
+ *     to it, on the desk     {run, job, timeout_ms, memory_bytes, disk_bytes, workspace_bytes,
+ * millicpus}, with a socket for its answers. The pod is removed when that closes. from it {pod:
+ * facts to seal}, with the port, once the worker has claimed the run {fault: a phrase for the
+ * tenant, out_of_memory}, once the pod has failed
+ */
+#pragma once
+
+#include "runner/backend.h"
+
+/* The `backend_context` of a run. */
+struct pod_request {
+    int desk_fd;
+    int cancel_fd; /* as the run's; `open` then fails with -ECANCELED */
+    const char *run, *job;
+    int64_t silence_ms;
+    char refusal[256]; /* set when `open` fails for a cause that the tenant may know */
+};
+
+extern const struct backend_ops pod_backend;
