@@ -1,25 +1,14 @@
-/* Colour, width, the pager and progress. */
+/* Colour, width and safe text. */
 #include "cli/print.h"
 
-#include <fcntl.h>
 #include <langinfo.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 #include <wchar.h>
 
-#include "base/clock.h"
 #include "base/escape.h"
 #include "base/mem.h"
-#include "base/units.h"
 #include "store/describe.h"
 #include "store/json.h"
-
-static struct {
-    pid_t pid;
-    size_t width;
-} pager;
 
 bool print_is_terminal(FILE *out)
 {
@@ -40,12 +29,12 @@ size_t print_width(FILE *out)
 
     if (!print_is_terminal(out))
         return 0;
-    if (out == stdout && pager.pid)
-        return pager.width;
+    if (out == stdout && pager_width())
+        return pager_width();
     return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
-static bool is_dumb(void)
+bool print_is_dumb(void)
 {
     return span_is(span_of(getenv("TERM")), "dumb");
 }
@@ -58,7 +47,7 @@ const char *print_color(FILE *out, enum color color)
         [COLOR_BLUE] = "\033[34m", [COLOR_MAGENTA] = "\033[35m", [COLOR_CYAN] = "\033[36m",
     };
 
-    if (!print_is_terminal(out) || span_of(getenv("NO_COLOR")).len || is_dumb())
+    if (!print_is_terminal(out) || span_of(getenv("NO_COLOR")).len || print_is_dumb())
         return "";
     return sequences[color];
 }
@@ -120,86 +109,4 @@ void text_fit(struct buf *text, size_t width)
     take_columns(&rest, width - MIN(width, text_width(span_of(ellipsis))));
     buf_resize(text, text->len - rest.len);
     buf_add_text(text, ellipsis);
-}
-
-static void await_pager(void)
-{
-    close(STDOUT_FILENO);
-    waitpid(pager.pid, NULL, 0);
-}
-
-static void finish_pager(void)
-{
-    fflush(stdout);
-    await_pager();
-}
-
-/* The pager owns the terminal: the shell must not get it back first. */
-static void leave_after_pager(int signal)
-{
-    await_pager();
-    _exit(signal == SIGPIPE ? 0 : 128 + signal);
-}
-
-static int spawn_pager(const char *chosen, int input_fd)
-{
-    char *shell[] = { "sh", "-c", (char *)chosen, NULL };
-    char *less[] = { "less", "-FRX", NULL };
-    char **argv = chosen ? shell : less;
-    posix_spawn_file_actions_t actions;
-
-    setenv("LESS", "FRX", 0);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input_fd, STDIN_FILENO);
-    int failure = posix_spawnp(&pager.pid, argv[0], &actions, NULL, argv, environ);
-
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
-}
-
-void pager_start(void)
-{
-    const char *chosen = getenv("SANDTAPE_PAGER") ?: getenv("PAGER");
-    int ends[2];
-
-    if (pager.pid || !print_is_terminal(stdout) || is_dumb() ||
-        (chosen && (!*chosen || strcmp(chosen, "cat") == 0)) || pipe2(ends, O_CLOEXEC) < 0)
-        return;
-    pager.width = print_width(stdout);
-    fflush(stdout);
-    if (spawn_pager(chosen, ends[0]) == 0) {
-        dup2(ends[1], STDOUT_FILENO);
-        signal(SIGPIPE, leave_after_pager);
-        signal(SIGINT, leave_after_pager);
-        atexit(finish_pager);
-    } else {
-        pager.pid = 0;
-    }
-    close(ends[0]);
-    close(ends[1]);
-}
-
-void progress_update(void *progress, uint64_t done, uint64_t total)
-{
-    struct progress *p = progress;
-    int64_t now_ns = clock_monotonic_ns();
-
-    if (!p->next_ns)
-        p->next_ns = now_ns + NS_PER_S;
-    if (now_ns < p->next_ns || pager.pid || !print_is_terminal(stderr) || is_dumb())
-        return;
-    p->next_ns = now_ns + 100 * NS_PER_MS;
-    p->shown = true;
-    if (total)
-        fprintf(stderr, "\r%s: %d%%\033[K", p->label,
-                (int)(100.0 * (double)MIN(done, total) / (double)total));
-    else
-        fprintf(stderr, "\r%s: %s\033[K", p->label, format_count(done).text);
-}
-
-void progress_end(struct progress *p)
-{
-    if (p->shown)
-        fputs("\r\033[K", stderr);
-    p->shown = false;
 }

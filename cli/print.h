@@ -21,7 +21,9 @@ enum color {
 
 /* Whether a person reads `out`: it is a terminal, or leads to the pager. */
 bool print_is_terminal(FILE *out);
-/* Its columns; 0 when it is no terminal, so that nothing is cut. */
+/* Whether the terminal takes no control sequences. */
+bool print_is_dumb(void);
+/* The columns of `out`; 0 when it is no terminal, so that nothing is cut. */
 size_t print_width(FILE *out);
 /* The sequence that starts a colour (COLOR_NONE ends it); "" off a terminal or under NO_COLOR. */
 const char *print_color(FILE *out, enum color color);
@@ -43,6 +45,7 @@ void text_fit(struct buf *text, size_t width);
  * process exits. Quitting the pager ends the process quietly.
  */
 void pager_start(void);
+size_t pager_width(void); /* 0 while there is no pager */
 
 /* A line on stderr, if that is a terminal, once the work has taken a second. */
 struct progress {
