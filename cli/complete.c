@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "base/trim.h"
 #include "cli/registry.h"
 #include "runner/box/box.h"
 #include "runner/image/image.h"
@@ -121,28 +122,19 @@ static void offer_options(struct completion *c)
     offer(c, span_of("--help"), "say more about this command");
 }
 
-static struct span trim(struct span s, const char *marks)
-{
-    while (s.len && strchr(marks, s.data[0]))
-        s = span_from(s.data + 1, s.len - 1);
-    while (s.len && strchr(marks, s.data[s.len - 1]))
-        s.len--;
-    return s;
-}
-
 /* What the usage line calls argument `index`, or an empty span if there is none. */
 static struct span argument_name(const struct cli_command *command, size_t index)
 {
     struct span rest = span_of(command->usage), word;
 
     while (span_split(&rest, ' ', &word) && !span_is(word, "|")) {
-        struct span name = trim(word, "[].");
+        struct span name = span_trim(word, "[].");
 
         if (awaits_value(command, name))
             span_split(&rest, ' ', &word);
         else if (span_starts(name, "-") || is_among(name, "FLAGS OPTIONS LIMITS"))
             continue;
-        else if (index-- == 0 || span_ends(trim(word, "]"), "..."))
+        else if (index-- == 0 || span_ends(span_trim(word, "]"), "..."))
             return name;
     }
     return span_of(NULL);

@@ -4,11 +4,11 @@
  */
 #include "replay/apply_private.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/escape.h"
 #include "base/io.h"
 #include "base/mem.h"
@@ -16,8 +16,6 @@
 #include "replay/contents.h"
 #include "replay/place.h"
 #include "replay/state.h"
-
-DEFINE_DROP(folder_drop, DIR *, closedir)
 
 struct inspection {
     struct apply *apply;
@@ -304,7 +302,7 @@ static void inspect_item(struct inspection *in)
 static char *find_survivor(const struct apply *a, const char *path)
 {
     int fd = io_open_beneath(a->root_fd, path, O_RDONLY | O_DIRECTORY, 0);
-    AUTO(folder_drop) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    AUTO(dir_drop) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
 
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         AUTO(mem_drop) char *below = mem_printf("%s/%s", path, entry->d_name);

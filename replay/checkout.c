@@ -1,11 +1,11 @@
 /* Names on a tape are untrusted: each file is made below the folder, and through no link. */
 #include "replay/checkout.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/map.h"
 #include "base/mem.h"
@@ -13,8 +13,6 @@
 #include "replay/contents.h"
 #include "replay/place.h"
 #include "replay/state.h"
-
-DEFINE_DROP(folder_drop, DIR *, closedir)
 
 struct folder_mode {
     char *path;
@@ -170,7 +168,7 @@ static int fill_entry(struct checkout *c, int folder_fd, const char *name, const
 static int fill_folder(struct checkout *c, const char *path, struct strlist *pending)
 {
     int fd = io_open_beneath(c->fill_fd, path, O_RDONLY | O_DIRECTORY, 0), rc = 0;
-    AUTO(folder_drop) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    AUTO(dir_drop) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
 
     if (!folder)
         omit(c, path, "it cannot be listed in the workspace", false);
@@ -233,7 +231,7 @@ static int open_empty(const char *path, struct error *err)
             return error_set(err, errno, "make the folder %s", prefix);
         *slash = '/';
     }
-    AUTO(folder_drop) DIR *folder = opendir(path);
+    AUTO(dir_drop) DIR *folder = opendir(path);
 
     if (!folder)
         return error_set(err, errno, "open %s", path);

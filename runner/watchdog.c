@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/thread.h"
 
 enum {
     READING_MS = 50,
@@ -136,13 +137,8 @@ static int set_alarm(struct watchdog *w)
 
 static int start_thread(struct watchdog *w)
 {
-    sigset_t all, earlier;
+    int cause = thread_start(&w->thread, keep_watch, w);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &earlier);
-    int cause = pthread_create(&w->thread, NULL, keep_watch, w);
-
-    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
     w->running = cause == 0;
     return cause;
 }

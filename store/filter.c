@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/path.h"
 #include "base/spell.h"
+#include "base/trim.h"
 
 static const char *const routine_folders[] = {
     "/usr", "/lib", "/lib32", "/lib64", "/bin", "/sbin", "/proc", "/sys", "/dev", "/nix/store",
@@ -138,21 +139,12 @@ static int unknown_kind(struct span typed, struct error *err)
                       "no kind of event starts with '%s'; try process, file, dir, net or io", word);
 }
 
-static struct span trim(struct span s, const char *unwanted)
-{
-    while (s.len && strchr(unwanted, s.data[0]))
-        s = span_from(s.data + 1, s.len - 1);
-    while (s.len && strchr(unwanted, s.data[s.len - 1]))
-        s.len--;
-    return s;
-}
-
 int event_filter_add_kinds(struct event_filter *f, const char *names, struct error *err)
 {
     struct span rest = span_of(*names ? names : " "), typed;
 
     while (span_split(&rest, ',', &typed)) {
-        struct span prefix = trim(typed, " *");
+        struct span prefix = span_trim(typed, " *");
         uint64_t kinds = 0;
 
         for (unsigned kind = 0; kind < EVENT_KIND_LIMIT && prefix.len; kind++)

@@ -1,143 +1,20 @@
-/* Finds the store, and lends its owner's rights to the threads that touch it. */
+/* Finds the store, and names, lists and writes its files. */
 #include "store/store.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <pthread.h>
-#include <pwd.h>
 #include <stdio.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "base/units.h"
+#include "store/owner.h"
 #include "store/run_info.h"
-
-enum {
-    MAX_GROUPS = 256
-};
 
 struct store {
     char *path;
     struct store_owner owner;
 };
-
-struct file_rights {
-    uid_t uid;
-    gid_t gid;
-    gid_t groups[MAX_GROUPS];
-    int group_count;
-};
-
-/* One process has one invoking user, and SQLite's system calls carry no context. */
-static struct {
-    pthread_once_t once;
-    bool active;
-    struct file_rights user, own;
-} sudo = { .once = PTHREAD_ONCE_INIT };
-
-static __thread int scope_depth;
-
-static bool get_id(const char *variable, unsigned *out)
-{
-    const char *text = getenv(variable);
-    int64_t id;
-
-    if (!text || parse_integer(text, 0, UINT32_MAX - 1, &id, NULL) < 0)
-        return false;
-    *out = (unsigned)id;
-    return true;
-}
-
-static const struct passwd *find_user(uid_t uid, struct passwd *entry, char text[static 4096])
-{
-    struct passwd *found = NULL;
-
-    getpwuid_r(uid, entry, text, 4096, &found);
-    return found;
-}
-
-static void detect_sudo(void)
-{
-    struct file_rights *user = &sudo.user;
-    struct passwd entry;
-    char text[4096];
-
-    if (geteuid() != 0 || !get_id("SUDO_UID", &user->uid) || user->uid == 0)
-        return;
-    const struct passwd *found = find_user(user->uid, &entry, text);
-
-    if (!get_id("SUDO_GID", &user->gid))
-        user->gid = found ? found->pw_gid : user->uid;
-    user->group_count = found ? MAX_GROUPS : 0;
-    if (found && getgrouplist(found->pw_name, user->gid, user->groups, &user->group_count) < 0)
-        user->group_count = MAX_GROUPS;
-    sudo.own.gid = getegid();
-    sudo.own.group_count = getgroups(MAX_GROUPS, sudo.own.groups);
-    sudo.own.group_count = MAX(sudo.own.group_count, 0);
-    sudo.active = true;
-}
-
-/* Raw setgroups changes this thread alone; the C library's would change them all. */
-static bool assume(const struct file_rights *rights)
-{
-    long grouped = syscall(SYS_setgroups, rights->group_count, rights->groups);
-
-    setfsgid(rights->gid);
-    setfsuid(rights->uid);
-    return grouped == 0 && (gid_t)setfsgid(-1) == rights->gid && (uid_t)setfsuid(-1) == rights->uid;
-}
-
-int store_enter(void)
-{
-    pthread_once(&sudo.once, detect_sudo);
-    /* store_open has seen this work; to go on as root would be worse than to stop. */
-    if (sudo.active && scope_depth++ == 0 && !assume(&sudo.user))
-        abort();
-    return 0;
-}
-
-void store_leave(const int *rights)
-{
-    int saved = errno;
-
-    (void)rights;
-    if (sudo.active && --scope_depth == 0)
-        assume(&sudo.own);
-    errno = saved;
-}
-
-static int find_owner(struct store_owner *owner, struct error *err)
-{
-    struct passwd entry;
-    char text[4096];
-
-    pthread_once(&sudo.once, detect_sudo);
-    if (sudo.active && scope_depth == 0) {
-        bool works = assume(&sudo.user);
-
-        assume(&sudo.own);
-        if (!works) {
-            error_format(err, 0, "cannot take the rights of user %u, who ran sudo", sudo.user.uid);
-            error_remedy(err, "Unset SUDO_UID to use root's own store.");
-            return -EPERM;
-        }
-    }
-    owner->through_sudo = sudo.active;
-    owner->uid = sudo.active ? sudo.user.uid : geteuid();
-    owner->gid = sudo.active ? sudo.user.gid : getegid();
-    const struct passwd *found = find_user(owner->uid, &entry, text);
-    const char *home = sudo.active ? NULL : getenv("HOME");
-
-    if (!home || home[0] != '/')
-        home = found ? found->pw_dir : NULL;
-    owner->name = found ? mem_strdup(found->pw_name) : mem_printf("%u", owner->uid);
-    owner->home = home ? mem_strdup(home) : NULL;
-    return 0;
-}
 
 static int find_path(struct store *s, struct error *err)
 {
@@ -165,23 +42,6 @@ static int find_path(struct store *s, struct error *err)
     return 0;
 }
 
-static int make_folders(char *path)
-{
-    char *slash = strrchr(path, '/');
-
-    if (mkdir(path, 0700) == 0 || errno == EEXIST)
-        return 0;
-    if (errno != ENOENT || !slash || slash == path)
-        return error_code(errno);
-    *slash = '\0';
-    int rc = make_folders(path);
-
-    *slash = '/';
-    if (rc == 0 && mkdir(path, 0700) < 0 && errno != EEXIST)
-        return error_code(errno);
-    return rc;
-}
-
 int store_error(const struct store *s, int errnum, struct error *err)
 {
     int rc = error_set(err, errnum, "write to the store %s", s->path);
@@ -195,14 +55,14 @@ int store_error(const struct store *s, int errnum, struct error *err)
 int store_open(bool create, struct store **out, struct error *err)
 {
     AUTO(store_drop) struct store *s = mem_alloc(sizeof(*s));
-    int rc = find_owner(&s->owner, err);
+    int rc = owner_find(&s->owner, err);
 
     if (rc < 0 || (rc = find_path(s, err)) < 0)
         return rc;
     AUTO(store_leave) int rights = store_enter();
     AUTO(mem_drop) char *tapes = store_file(s, "tapes");
 
-    if (create && (rc = make_folders(tapes)) < 0)
+    if (create && (rc = dir_make_all(tapes)) < 0)
         return store_error(s, rc, err);
     /* The sandbox hides the store by this name, so it must be the real one. */
     char *real = realpath(s->path, NULL);
@@ -245,11 +105,6 @@ char *store_tape_path(const struct store *s, const char *id)
     return mem_printf("%s/tapes/%s.tape", s->path, id);
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 int store_list(const struct store *s, struct strlist *ids, struct error *err)
 {
     AUTO(store_leave) int rights = store_enter();
@@ -268,8 +123,7 @@ int store_list(const struct store *s, struct strlist *ids, struct error *err)
         }
     }
     closedir(folder);
-    if (ids->count)
-        qsort(ids->items, ids->count, sizeof(*ids->items), compare_ids);
+    dir_sort(ids);
     return 0;
 }
 

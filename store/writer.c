@@ -2,12 +2,12 @@
 #include "store/writer.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/thread.h"
 #include "store/catalog/catalog.h"
 #include "store/json.h"
 #include "store/ledger/ledger.h"
@@ -79,13 +79,8 @@ static void *write_batches(void *context)
 
 static int start_thread(struct writer *w, struct error *err)
 {
-    sigset_t all, before;
+    int failure = thread_start(&w->thread, write_batches, w);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&w->thread, NULL, write_batches, w);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     w->thread_runs = failure == 0;
     return failure ? error_set(err, failure, "start the tape's thread") : 0;
 }

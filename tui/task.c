@@ -3,10 +3,10 @@
 
 #include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/thread.h"
 
 enum {
     PATIENCE_MS = 12,
@@ -94,20 +94,14 @@ struct task *task_start(struct store *store, const char *run, const struct task_
                         void *state)
 {
     struct task *task = mem_alloc(sizeof(*task));
-    sigset_t all, before;
     pthread_t thread;
 
     *task = (struct task){
         .ops = ops, .state = state, .store = store, .path = run ? mem_strdup(run) : NULL
     };
     running++;
-    /* Signals are for the thread that waits for keys. */
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int rc = pthread_create(&thread, NULL, work, task);
+    int rc = thread_start(&thread, work, task);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (rc == 0) {
         pthread_detach(thread);
         wait_briefly(task);

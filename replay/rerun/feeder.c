@@ -4,13 +4,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/thread.h"
 #include "replay/contents.h"
 
 enum {
@@ -309,12 +309,7 @@ const int *feeder_stdio(const struct feeder *f)
 
 void feeder_start(struct feeder *f)
 {
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    f->running = pthread_create(&f->thread, NULL, feed, f) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    f->running = thread_start(&f->thread, feed, f) == 0;
 }
 
 void feeder_free(struct feeder *f)

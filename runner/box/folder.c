@@ -8,9 +8,9 @@
 #include <sys/un.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "runner/box/layer_state.h"
 #include "runner/namespace/walk.h"
 #include "store/json.h"
 
@@ -163,11 +163,6 @@ void folder_close(struct box_folder *f)
     json_decref(TAKE(f->facts));
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void folder_list(const struct box_caller *caller, enum folder_kind kind, struct strlist *names)
 {
     AUTO(store_leave) int rights = store_enter();
@@ -176,7 +171,7 @@ void folder_list(const struct box_caller *caller, enum folder_kind kind, struct 
     AUTO(fd_drop) int fd = sound ? open_shelf(caller, kind, false) : -1;
     struct stat st;
 
-    layer_list_folder(fd, &all);
+    dir_list(fd, &all);
     for (size_t i = 0; i < all.count; i++) {
         if (all.items[i][0] != '.')
             strlist_add(names, all.items[i]);
@@ -184,8 +179,7 @@ void folder_list(const struct box_caller *caller, enum folder_kind kind, struct 
                  time(NULL) - st.st_ctime > ABANDONED_S)
             walk_remove(fd, all.items[i]);
     }
-    if (names->count)
-        qsort(names->items, names->count, sizeof(char *), by_name);
+    dir_sort(names);
 }
 
 int folder_read_facts(struct box_folder *f, struct error *err)

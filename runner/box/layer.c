@@ -1,15 +1,13 @@
 /* The layer's tree of names, its index, and the answers that it gives the recorder. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fs.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/sparse.h"
 #include "recorder/record.h"
 #include "runner/box/layer_state.h"
 #include "store/store.h"
@@ -157,7 +155,7 @@ static int read_index(struct layer *l)
     for (size_t at = 0; rc == 0 && at < index.len; at += strlen(index.data + at) + 1)
         rc = read_line(l, index.data + at, &used);
     if (rc == 0)
-        rc = layer_list_folder(l->fd, &names);
+        rc = dir_list(l->fd, &names);
     for (size_t i = 0; rc == 0 && i < names.count; i++)
         if (strcmp(names.items[i], "index") != 0 && !map_get(&used, span_of(names.items[i])) &&
             unlinkat(l->fd, names.items[i], 0) < 0)
@@ -211,7 +209,7 @@ static bool list_original(void *layer, struct span folder, struct strlist *paths
         return gone;
     AUTO(fd_drop) int fd = jobfs_open_original(&l->jobfs, folder);
 
-    layer_list_folder(fd, &names);
+    dir_list(fd, &names);
     for (size_t i = 0; i < names.count; i++)
         if (!map_get(&node->children, span_of(names.items[i])))
             add_path(paths, folder, names.items[i]);
@@ -256,37 +254,6 @@ uint64_t layer_bytes(const struct layer *l)
     return l->bytes;
 }
 
-int layer_list_folder(int fd, struct strlist *names)
-{
-    int own_fd = fd < 0 ? fd : io_reopen(fd, O_RDONLY | O_DIRECTORY);
-    DIR *dir = own_fd < 0 ? NULL : fdopendir(own_fd);
-
-    if (!dir)
-        return own_fd < 0 ? own_fd : -errno;
-    for (const struct dirent *entry; (entry = readdir(dir));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            strlist_add(names, entry->d_name);
-    closedir(dir);
-    return 0;
-}
-
-/* Keeps holes. */
-static int copy_content(int from_fd, int to_fd, off_t size)
-{
-    if (size == 0 || ioctl(to_fd, FICLONE, from_fd) == 0)
-        return 0;
-    for (off_t at = 0; at < size && (at = lseek(from_fd, at, SEEK_DATA)) >= 0;) {
-        off_t hole = lseek(from_fd, at, SEEK_HOLE);
-        ssize_t sent = hole < 0 || lseek(to_fd, at, SEEK_SET) < 0
-                           ? -1
-                           : sendfile(to_fd, from_fd, &at, (size_t)(hole - at));
-
-        if (sent <= 0)
-            return sent < 0 ? -errno : -EIO;
-    }
-    return ftruncate(to_fd, size) < 0 ? -errno : 0;
-}
-
 int layer_open_source(int path_fd, const struct stat *st)
 {
     int fd = S_ISREG(st->st_mode) ? record_reopen(path_fd) : fcntl(path_fd, F_DUPFD_CLOEXEC, 0);
@@ -311,7 +278,7 @@ int layer_clone(int from_fd, const struct stat *st, int dir_fd, const char *name
         return -ENOTSUP;
     AUTO(fd_drop) int fd = io_open_beneath(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
-    return fd < 0 ? fd : copy_content(from_fd, fd, st->st_size);
+    return fd < 0 ? fd : sparse_copy(from_fd, fd, st->st_size, NULL);
 }
 
 int layer_set_attributes(int dir_fd, const char *name, const struct stat *st)

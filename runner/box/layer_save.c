@@ -3,6 +3,7 @@
 
 #include <sys/xattr.h>
 
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/path.h"
@@ -114,7 +115,7 @@ static void note_deletions(struct saving *s, struct layer_node *node, const stru
     int fd = jobfs_open_original(&s->layer->jobfs, s->path.len ? buf_span(&s->path) : span_of("/"));
     struct map present = { 0 };
 
-    layer_list_folder(fd, &first);
+    dir_list(fd, &first);
     for (size_t i = 0; first.count && i < live->count; i++)
         map_put(&present, span_of(live->items[i]), s);
     for (size_t i = 0; i < first.count; i++) {
@@ -166,10 +167,10 @@ static int save_folder(struct saving *s, struct layer_node *node, int live_fd, i
     AUTO(strlist_free) struct strlist live = { 0 }, upper = { 0 };
     const struct strlist *names = upper_fd < 0 ? &live : &upper;
     size_t len = s->path.len;
-    int rc = s->depth >= LAYER_MAX_DEPTH ? -ENAMETOOLONG : layer_list_folder(live_fd, &live);
+    int rc = s->depth >= LAYER_MAX_DEPTH ? -ENAMETOOLONG : dir_list(live_fd, &live);
 
     if (rc == 0 && upper_fd >= 0)
-        rc = layer_list_folder(upper_fd, &upper);
+        rc = dir_list(upper_fd, &upper);
     s->depth++;
     for (size_t i = 0; rc == 0 && i < names->count; i++) {
         buf_printf(&s->path, "/%s", names->items[i]);

@@ -47,8 +47,6 @@ void layer_node_free(void *node);
 int layer_walk(struct layer *l, layer_visit_fn *enter, layer_visit_fn *leave, void *context);
 int layer_write_index(struct layer *l, int folder_fd);
 
-/* Appends the names in the folder behind any kind of descriptor. */
-int layer_list_folder(int fd, struct strlist *names);
 /* Turns an O_PATH descriptor into a new one for layer_clone. */
 int layer_open_source(int path_fd, const struct stat *st);
 /* Makes `name` like the file behind `from_fd`, but for its mode and time. */

@@ -9,9 +9,9 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
-#include "runner/box/layer_state.h"
 #include "runner/census.h"
 
 enum {
@@ -35,7 +35,7 @@ static char state_of(int proc_fd, const char *pid)
     AUTO(strlist_free) struct strlist threads = { 0 };
     const char *worst = order;
 
-    layer_list_folder(fd, &threads);
+    dir_list(fd, &threads);
     for (size_t i = 0; i < threads.count; i++) {
         AUTO(mem_drop) char *name = mem_printf("%s/stat", threads.items[i]);
         AUTO(buf_free) struct buf text = { 0 };
@@ -60,7 +60,7 @@ static bool sweep(struct standstill *s, bool sleepers_count, size_t *count)
     bool still = true;
 
     *count = 0;
-    layer_list_folder(s->proc_fd, &names);
+    dir_list(s->proc_fd, &names);
     for (size_t i = 0; i < names.count; i++) {
         int pid = (int)strtol(names.items[i], NULL, 10);
 

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -12,6 +11,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/thread.h"
 #include "runner/gateway/connection.h"
 #include "runner/gateway/dns.h"
 #include "runner/gateway/routes.h"
@@ -336,16 +336,12 @@ static size_t connection_limit(void)
 static int start_thread(struct gateway *g, struct error *err)
 {
     int fd = eventfd(0, EFD_CLOEXEC);
-    sigset_t all, before;
 
     if (fd < 0)
         return error_set(err, errno, "make an eventfd");
     watch_listener(g, &g->stop, fd, on_stop);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int errnum = pthread_create(&g->thread, NULL, serve, g);
+    int errnum = thread_start(&g->thread, serve, g);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (errnum)
         return error_set(err, errnum, "start a thread");
     g->running = true;

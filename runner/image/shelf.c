@@ -9,6 +9,7 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -82,26 +83,13 @@ static bool read_link(int dir_fd, const char *link, char hex[HASH_HEX_SIZE])
     return readlinkat(dir_fd, link, hex, HASH_HEX_SIZE - 1) > 0 && shelf_parse_digest(hex, &unused);
 }
 
-static int collect_name(void *names, const struct walk_entry *e)
-{
-    strlist_add(names, e->name);
-    return WALK_SKIP;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static struct strlist list_folder(int images_fd, const char *name)
 {
     AUTO(fd_drop) int fd = openat(images_fd, name, OPEN_FOLDER);
     struct strlist names = { 0 };
 
-    if (fd >= 0)
-        walk_folder(fd, &(struct walk_visitor){ collect_name, NULL, &names });
-    if (names.count)
-        qsort(names.items, names.count, sizeof(*names.items), compare_names);
+    dir_list(fd, &names);
+    dir_sort(&names);
     return names;
 }
 

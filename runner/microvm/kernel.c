@@ -10,6 +10,7 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/path.h"
@@ -205,23 +206,11 @@ static int make(const char *source, const char *folder, struct error *err)
     return make_from_image(image ? image : source, folder, err);
 }
 
-static int make_folders(const char *path)
-{
-    AUTO(mem_drop) char *copy = mem_printf("%s/", path);
-
-    for (char *slash = copy + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
-        *slash = '\0';
-        if (access(copy, F_OK) < 0 && mkdir(copy, 0700) < 0 && errno != EEXIST)
-            return -errno;
-    }
-    return 0;
-}
-
 /* Of several first runs at once, one does the work and the others wait for it. */
 static int fill_cache(const char *cache, const char *source, const char *folder, struct error *err)
 {
     AUTO(mem_drop) char *unfinished = mem_printf("%s/" UNFINISHED, cache);
-    int rc = make_folders(cache);
+    int rc = dir_make_all(cache);
     AUTO(fd_drop) int lock = rc < 0 ? -1 : open(cache, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     if (lock >= 0 && flock(lock, LOCK_EX) == 0) {

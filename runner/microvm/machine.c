@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/thread.h"
 #include "runner/microvm/command_line.h"
 #include "runner/microvm/helper.h"
 #include "runner/microvm/initramfs.h"
@@ -170,15 +171,10 @@ static void *keep_time(void *machine)
 
 static int start_timekeeper(struct machine *m, struct error *err)
 {
-    sigset_t all, before;
-
     if ((m->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
         return error_set(err, errno, "make a timer");
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int errnum = pthread_create(&m->timekeeper, NULL, keep_time, m);
+    int errnum = thread_start(&m->timekeeper, keep_time, m);
 
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     m->keeping_time = errnum == 0;
     return errnum ? error_set(err, errnum, "start a thread") : 0;
 }

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/path.h"
+#include "base/trim.h"
 #include "runner/namespace/view.h"
 
 #define MAX_BYTES (1 << 20)
@@ -29,15 +30,6 @@ struct reader {
     char *ignore_file;
 };
 
-static struct span trim(struct span s, const char *unwanted)
-{
-    while (s.len && strchr(unwanted, s.data[0]))
-        s = span_from(s.data + 1, s.len - 1);
-    while (s.len && strchr(unwanted, s.data[s.len - 1]))
-        s.len--;
-    return s;
-}
-
 static int read_regular(const char *path, struct buf *out)
 {
     struct stat st;
@@ -49,7 +41,7 @@ static int read_regular(const char *path, struct buf *out)
 
 static char *expand_path(const struct reader *r, struct span value, const char *from_file)
 {
-    value = trim(value, " \t\r\"");
+    value = span_trim(value, " \t\r\"");
     if (span_starts(value, "~/"))
         return mem_printf("%s%.*s", r->home, (int)value.len - 1, value.data + 1);
     if (span_starts(value, "/"))
@@ -85,7 +77,7 @@ static void read_settings(struct reader *r, const char *path, int depth)
     for (struct span rest = buf_span(&text); span_split(&rest, '\n', &line);) {
         if (span_starts(line, "\xef\xbb\xbf"))
             span_take(&line, 3, &part);
-        line = trim(line, " \t\r");
+        line = span_trim(line, " \t\r");
         if (span_starts(line, "[") && span_split(&line, ']', &part)) {
             free(section);
             section = mem_dup(part.data + 1, part.len - 1);
@@ -94,7 +86,7 @@ static void read_settings(struct reader *r, const char *path, int depth)
 
         if (!span_split(&value, '=', &part) || span_ends(line, "\\"))
             continue;
-        part = trim(part, " \t");
+        part = span_trim(part, " \t");
         AUTO(mem_drop) char *key = mem_printf("%s.%.*s", section, SPAN_ARG(part));
 
         for (size_t i = 0; i < COUNT_OF(kept_keys); i++)

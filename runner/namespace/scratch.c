@@ -1,7 +1,6 @@
 /* Chooses a file system that can hold an overlay's upper layer, and keeps it free of leftovers. */
 #include "runner/namespace/scratch.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/file.h>
@@ -9,6 +8,7 @@
 #include <sys/statvfs.h>
 
 #include "base/cleanup.h"
+#include "base/dir.h"
 #include "base/mem.h"
 #include "runner/namespace/walk.h"
 
@@ -66,8 +66,6 @@ static void sweep(DIR *base)
     }
 }
 
-DEFINE_DROP(listing_drop, DIR *, closedir)
-
 static int create_in(const char *folder, struct scratch *out)
 {
     AUTO(mem_drop) char *real = realpath(folder, NULL);
@@ -82,7 +80,7 @@ static int create_in(const char *folder, struct scratch *out)
     if (lstat(base, &st) < 0 || !S_ISDIR(st.st_mode) || st.st_uid != geteuid() ||
         (st.st_mode & 077))
         return -EPERM;
-    AUTO(listing_drop) DIR *listing = opendir(base);
+    AUTO(dir_drop) DIR *listing = opendir(base);
 
     if (!listing)
         return -errno;

@@ -3,14 +3,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
-#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 
 #include "base/io.h"
 #include "base/map.h"
 #include "base/mem.h"
+#include "base/sparse.h"
 #include "runner/namespace/layers.h"
 #include "runner/namespace/walk.h"
 
@@ -36,27 +34,6 @@ struct copier {
     uint64_t room_bytes;
     struct error *err;
 };
-
-static int copy_bytes(struct copier *c, int from, int to, off_t size)
-{
-    if (size == 0 || ioctl(to, FICLONE, from) == 0)
-        return 0;
-    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-        off_t end = lseek(from, at, SEEK_HOLE);
-
-        if (end <= at || lseek(to, at, SEEK_SET) < 0)
-            return -EIO;
-        if (__builtin_sub_overflow(c->room_bytes, end - at, &c->room_bytes))
-            return -ENOSPC;
-        for (ssize_t sent = 1; at < end && sent > 0;)
-            if ((sent = sendfile(to, from, &at, end - at)) < 0)
-                return -errno;
-        at = end;
-    }
-    if (errno != ENXIO)
-        return error_code(errno);
-    return ftruncate(to, size) < 0 ? -errno : 0;
-}
 
 static int set_attributes(const struct copier *c, int dir_fd, const char *name,
                           const struct stat *st)
@@ -91,7 +68,7 @@ static int copy_entry(struct copier *c, const char *path, const struct stat *st)
             return from == -EACCES || from == -ENOENT ? 1 : from;
         AUTO(fd_drop) int to = io_open_beneath(to_dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
-        rc = to < 0 ? to : copy_bytes(c, from, to, st->st_size);
+        rc = to < 0 ? to : sparse_copy(from, to, st->st_size, &c->room_bytes);
     } else if (S_ISLNK(st->st_mode)) {
         if (readlinkat(from_dir, name, target, sizeof(target) - 1) < 0 ||
             symlinkat(target, to_dir, name) < 0)

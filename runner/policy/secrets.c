@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/hash.h"
 #include "base/mem.h"
+#include "base/trim.h"
 #include "runner/policy/host.h"
 
 enum {
@@ -62,18 +63,9 @@ static int check_value(const struct policy_secret *declared, const char *value, 
     return rc;
 }
 
-static struct span trim(struct span text)
-{
-    while (text.len && strchr(" \t\r\n", text.data[text.len - 1]))
-        text.len--;
-    while (text.len && strchr(" \t\r\n", text.data[0]))
-        text = span_from(text.data + 1, text.len - 1);
-    return text;
-}
-
 static void add_patterns(struct replacer *r, const struct secret *secret)
 {
-    struct span rest = span_of(secret->value), part = trim(rest);
+    struct span rest = span_of(secret->value), part = span_trim(rest, " \t\r\n");
 
     replacer_add_encoded(r, rest, secret->placeholder);
     /* Programs strip the stray spaces of a pasted value. */
@@ -81,7 +73,7 @@ static void add_patterns(struct replacer *r, const struct secret *secret)
         replacer_add_encoded(r, part, secret->placeholder + (part.data - secret->value));
     /* Logs indent and number lines. The first and last of a PEM key are in many innocent files. */
     while (span_split(&rest, '\n', &part)) {
-        part = trim(part);
+        part = span_trim(part, " \t\r\n");
         if (part.len >= MIN_LINE_BYTES && !span_starts(part, "-----"))
             replacer_add(r, part, secret->placeholder + (part.data - secret->value));
     }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/mem.h"
 #include "store/catalog/private.h"
 #include "store/ledger/ledger.h"
@@ -118,11 +119,6 @@ static bool has_changed(int folder, sqlite3_stmt *row)
            timespec_ns(st.st_mtim) != sqlite3_column_int64(row, 2);
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 int catalog_follow_folder(struct catalog *c, struct error *err)
 {
     AUTO(store_leave) int rights = store_enter();
@@ -138,7 +134,7 @@ int catalog_follow_folder(struct catalog *c, struct error *err)
     while (rc >= 0 && (rc = catalog_step(c, stmt, err)) > 0) {
         const char *id = db_column(stmt, 0).data ?: "";
         char **listed =
-            ids.count ? bsearch(&id, ids.items, ids.count, sizeof(id), compare_ids) : NULL;
+            ids.count ? bsearch(&id, ids.items, ids.count, sizeof(id), dir_compare_names) : NULL;
 
         if (listed)
             known[listed - ids.items] = true;
