@@ -26,6 +26,8 @@ static __always_inline void describe_opened(struct wire_record *record, int op)
 
     add_descriptor(DRAFT_CALL, TEXT_BASE, record->result);
     inode = (struct inode *)record->file.token;
+    if (!state.opened_made_up && is_made_up(record->result))
+        state.opened_made_up = 1;
     if (op == OP_OPEN && (record->flags & WIRE_WRITABLE) &&
         (record->file.mode & S_IFMT) == S_IFREG &&
         BPF_CORE_READ(inode, i_sb, s_magic) != PROC_SUPER_MAGIC && follow_writes((__u64)inode))
@@ -101,6 +103,8 @@ SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
     const struct call *call = &calls[nr];
     int op = call->op, input = state.keeps_inputs ? input_calls[nr].kind : INPUT_NONE;
 
+    if (input == INPUT_READ && !state.opened_made_up)
+        return 0;
     if ((op == OP_NONE && !input) || (op >= OP_WRITE && !state.writing_count) || !in_job())
         return 0;
     if (input == INPUT_READ && !is_made_up(regs->di))

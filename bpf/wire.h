@@ -108,10 +108,11 @@ enum {
 
 /* The eBPF sensor's memory, which the recorder maps. */
 struct wire_state {
-    __u64 cgroup_id;    /* of the job; 0 while there is none */
-    __u64 keeps_inputs; /* the job is recorded for replay */
-    __u64 lost;         /* records that did not fit in the ring */
-    __u64 alarmed;      /* the high-water alarm has been raised and not yet cleared */
+    __u64 cgroup_id;      /* of the job; 0 while there is none */
+    __u64 keeps_inputs;   /* the job is recorded for replay */
+    __u64 opened_made_up; /* the job has opened a file that the kernel makes up */
+    __u64 lost;           /* records that did not fit in the ring */
+    __u64 alarmed;        /* the high-water alarm has been raised and not yet cleared */
     __u64 writing_count;
     __u64 writing_limit;             /* no slot from here on was ever used */
     __u64 writing[WIRE_WRITE_SLOTS]; /* inodes that the job has open for writing */

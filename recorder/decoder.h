@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "recorder/record.h"
 #include "recorder/recorder.h"
 
@@ -24,9 +25,15 @@ void decoder_before_call(struct decoder *d, struct record *r);
 /* The same, before an open of the file with this identity. */
 void decoder_before_open(struct decoder *d, dev_t device, ino_t inode);
 
+struct identity {
+    uint64_t device, inode;
+};
+
 /* Whether any file, or this file, may hold bytes that are in no version yet. */
 bool decoder_has_unsaved(const struct decoder *d);
 bool decoder_is_unsaved(const struct decoder *d, dev_t device, ino_t inode);
+/* Adds the identities of all such files to `out`, as keys. */
+void decoder_list_unsaved(const struct decoder *d, struct map *out);
 
 /*
  * Readable when a file was closed that the sensor does not follow; then call decoder_take_closes.

@@ -70,7 +70,7 @@ static void decode(struct ebpf *s, struct span bytes)
             r.text[text] = join_names(r.text[text], &s->paths[text]);
     }
     if (r.head.type == WIRE_CALL || r.head.type == WIRE_EXEC || r.head.type == WIRE_EXIT)
-        gate_collect(&s->gate, &r);
+        loans_collect(&s->gate.loans, &r);
     s->exec_count += r.head.type == WIRE_EXEC;
     decoder_take(s->feed->decoder, &r);
 }
@@ -81,9 +81,12 @@ static void drain_to(void *context, uint64_t end)
     struct span bytes;
 
     while (ring_peek(&s->ring, end, &bytes)) {
+        loans_reach(&s->gate.loans, *s->ring.consumer);
         decode(s, bytes);
         ring_advance(&s->ring, bytes);
     }
+    loans_reach(&s->gate.loans, *s->ring.consumer);
+
     uint64_t lost = __atomic_load_n(&s->state->lost, __ATOMIC_RELAXED);
 
     if (lost != s->lost)
@@ -95,24 +98,16 @@ static void drain_to(void *context, uint64_t end)
 static void drain(struct sensor *sensor)
 {
     struct ebpf *s = (struct ebpf *)sensor;
-    struct epoll_event wakeup;
+    struct epoll_event wakeups[2];
 
-    /* With opens coming, the gate drains the ring; this is for work that is better done apart. */
-    handover_part(&s->gate.handover);
-    epoll_wait(sensor->ready_fd, &wakeup, 1, 0);
+    epoll_wait(sensor->ready_fd, wakeups, COUNT_OF(wakeups), 0);
     drain_to(s, ring_end(&s->ring));
-}
-
-static void serve(struct sensor *sensor)
-{
-    struct ebpf *s = (struct ebpf *)sensor;
-
-    gate_serve(&s->gate, s->feed->decoder, &s->ring, drain_to, s);
+    loans_settle(&s->gate.loans, s->feed->decoder);
 }
 
 static void lend(struct sensor *sensor, pid_t tid, int fd, bool readable)
 {
-    gate_lend(&((struct ebpf *)sensor)->gate, tid, fd, readable);
+    loans_lend(&((struct ebpf *)sensor)->gate.loans, tid, fd, readable);
 }
 
 /* A ring polls as readable while it holds anything; only the sensor's own wake-ups should count. */
@@ -122,7 +117,8 @@ static int watch_ring(struct ebpf *s, struct error *err)
 
     s->sensor.ready_fd = epoll_create1(EPOLL_CLOEXEC);
     if (s->sensor.ready_fd < 0 ||
-        epoll_ctl(s->sensor.ready_fd, EPOLL_CTL_ADD, s->object.records, &edge) < 0)
+        epoll_ctl(s->sensor.ready_fd, EPOLL_CTL_ADD, s->object.records, &edge) < 0 ||
+        epoll_ctl(s->sensor.ready_fd, EPOLL_CTL_ADD, s->gate.backlog_fd, &edge) < 0)
         return error_set(err, errno, "watch the sensor's ring");
     return 0;
 }
@@ -161,7 +157,10 @@ static int start(struct sensor *sensor, const struct recorder_target *target, st
     struct ebpf *s = (struct ebpf *)sensor;
     struct stat cgroup;
 
-    s->feed = feed;
+    s->feed = s->gate.feed = feed;
+    s->gate.ring = &s->ring;
+    s->gate.drain = drain_to;
+    s->gate.context = s;
     if (target->cgroup_fd < 0 || fstat(target->cgroup_fd, &cgroup) < 0) {
         int rc = error_fail(err, ENOTSUP, "the eBPF sensor needs a cgroup v2 for the job");
 
@@ -171,7 +170,7 @@ static int start(struct sensor *sensor, const struct recorder_target *target, st
     int rc = map_memory(s, err);
 
     if (rc == 0)
-        rc = gate_guard(&s->gate, target, err);
+        rc = gate_start(&s->gate, target, err);
     if (rc == 0)
         rc = ebpf_object_hook(&s->object, target->cgroup_fd, s->hook_links, err);
     if (rc == 0 && s->keeps_inputs)
@@ -192,8 +191,7 @@ static void stop(struct sensor *sensor)
     uint64_t misses = ebpf_object_misses(&s->object) - s->misses;
 
     __atomic_store_n(&s->state->cgroup_id, 0, __ATOMIC_RELEASE);
-    /* The thread that was handed over to has ended, and its ID may be another's by now. */
-    s->gate.handover.recorder = 0;
+    gate_stop(&s->gate);
     brake_stop(&s->brake);
     exec_hold_stop(&s->execs);
     feed_lock(s->feed);
@@ -205,8 +203,8 @@ static void stop(struct sensor *sensor)
     if (misses)
         decoder_lost(s->feed->decoder, "the kernel skipped the sensor, perhaps for this job",
                      misses);
+    loans_clear(&s->gate.loans);
     feed_unlock(s->feed);
-    gate_lift(&s->gate);
 }
 
 static void release(struct sensor *sensor)
@@ -215,7 +213,7 @@ static void release(struct sensor *sensor)
 
     for (size_t i = 0; i < EBPF_HOOKS; i++)
         fd_drop(&s->hook_links[i]);
-    gate_lift(&s->gate);
+    gate_close(&s->gate);
     exec_hold_stop(&s->execs);
 
     int groups[KEEPER_SLOW_FDS] = { s->gate.fd, s->execs.fd,
@@ -239,14 +237,13 @@ int ebpf_open(const struct recorder_options *options, struct sensor **out, struc
 {
     /* fanotify can hold none of these, and cannot see a memfd at all. */
     static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
-    static const struct sensor_ops ops = { SENSOR_EBPF, start,   drain, serve, lend,
+    static const struct sensor_ops ops = { SENSOR_EBPF, start,   drain, lend,
                                            stop,        release, NULL,  warm };
     struct ebpf *s = mem_alloc(sizeof(*s));
     int rc = gate_open(&s->gate, err);
 
-    s->sensor = (struct sensor){
-        &ops, { .held_calls = held, .held_count = COUNT_OF(held) }, -1, s->gate.fd, false
-    };
+    s->sensor =
+        (struct sensor){ &ops, { .held_calls = held, .held_count = COUNT_OF(held) }, -1, false };
     s->execs.fd = -1;
     memset(s->hook_links, 0xff, sizeof(s->hook_links));
     memset(&s->object, 0xff, sizeof(s->object));

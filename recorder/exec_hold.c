@@ -6,34 +6,35 @@
  */
 #include "recorder/exec_hold.h"
 
-#include <fcntl.h>
-#include <sched.h>
-#include <sys/fanotify.h>
 #include <sys/ptrace.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
 #include "recorder/auxv.h"
+#include "recorder/cpu_share.h"
+#include "recorder/permit.h"
 #include "recorder/pool.h"
 #include "recorder/tracee.h"
 
-static void allow(const struct exec_hold *h, int event_fd)
-{
-    struct fanotify_response response = { event_fd, FAN_ALLOW };
+enum {
+    EXECS_BEFORE_PASSING =
+        16, /* a mark on a file slows the unmount, which a short job would feel */
+};
 
-    io_write_all(h->fd, &response, sizeof(response));
-}
+/* What a held thread has opened so far. */
+static char one_file, more_files;
 
-/* Marks the thread as held or not; returns whether it was. */
-static bool set_held(struct exec_hold *h, pid_t tid, bool held)
+static const char *set_held(struct exec_hold *h, pid_t tid, bool held)
 {
     pthread_mutex_lock(&h->lock);
 
-    bool was = held ? map_put(&h->held, MAP_KEY(tid), h) : map_remove(&h->held, MAP_KEY(tid));
+    const char *was = map_remove(&h->held, MAP_KEY(tid));
 
+    if (held)
+        map_put(&h->held, MAP_KEY(tid), was ? &more_files : &one_file);
     pthread_mutex_unlock(&h->lock);
     return was;
 }
@@ -48,9 +49,20 @@ static bool receive(void *context, void *request)
         return false;
     if (!set_held(h, event->pid, true))
         return true;
-    allow(h, event->fd);
+    permit_allow(h->fd, event);
     close(event->fd);
     return false;
+}
+
+/* A file that leads to another, and cannot change, need not be held: the last of them will be. */
+static void pass_from_now_on(const struct exec_hold *h, int file_fd)
+{
+    struct statvfs mount;
+
+    if (__atomic_load_n(&h->hidden, __ATOMIC_RELAXED) >= EXECS_BEFORE_PASSING &&
+        fstatvfs(file_fd, &mount) == 0 && (mount.f_flag & ST_RDONLY))
+        fanotify_mark(h->fd, FAN_MARK_ADD | FAN_MARK_IGNORED_MASK, FAN_OPEN_EXEC_PERM, file_fd,
+                      NULL);
 }
 
 static bool is_new_program(pid_t tid, int status)
@@ -75,46 +87,43 @@ static void serve(void *context, const void *request)
 {
     struct exec_hold *h = context;
     const struct fanotify_event_metadata *event = request;
-    cpu_set_t here, ours, theirs;
+    AUTO(fd_drop) int file_fd = event->fd;
+    struct cpu_share cpu = { 0 };
     struct tracee_status status = { 0 };
     uint64_t random_address;
     int stop = 0;
 
-    CPU_ZERO(&here);
-    CPU_SET(sched_getcpu(), &here);
+    /* The thread comes here even if it has chosen other CPUs. */
+    if (cpu_share_stay(&cpu))
+        cpu_share_suits(&cpu, event->pid);
 
-    bool pinned = sched_getaffinity(0, sizeof(ours), &ours) == 0 &&
-                  sched_getaffinity(event->pid, sizeof(theirs), &theirs) == 0 &&
-                  sched_setaffinity(0, sizeof(here), &here) == 0;
+    bool pinned = cpu_share_bring(&cpu, event->pid);
 
-    if (pinned)
-        sched_setaffinity(event->pid, sizeof(here), &here);
     /* A thread that execs takes its leader's ID, and only a leader can be sent signal 0 like this.
      */
     if (syscall(SYS_tgkill, event->pid, event->pid, 0) < 0)
         tracee_status(event->pid, &status);
-    allow(h, event->fd);
+    permit_allow(h->fd, event);
 
     bool attached = ptrace(PTRACE_SEIZE, event->pid, 0, PTRACE_O_TRACEEXEC) == 0;
 
     /* An exec that fails makes no stop of its own. */
     if (attached && ptrace(PTRACE_INTERRUPT, event->pid, 0, 0) < 0)
         ptrace(PTRACE_INTERRUPT, status.process, 0, 0);
-    close(event->fd);
 
     pid_t tid = attached ? wait_for_stop(&stop) : -1;
 
     /* A program that was killed before its first step read no clock either. */
     if (tid > 0 ? is_new_program(tid, stop) && auxv_hide_vdso(tid, &random_address) : attached)
         __atomic_add_fetch(&h->hidden, 1, __ATOMIC_RELAXED);
-    set_held(h, event->pid, false);
+    if (set_held(h, event->pid, false) == &more_files && tid > 0)
+        pass_from_now_on(h, file_fd);
     if (pinned && (tid > 0 || !attached))
-        sched_setaffinity(tid > 0 ? tid : event->pid, sizeof(theirs), &theirs);
+        cpu_share_give_back(&cpu, tid > 0 ? tid : event->pid);
     /* If it was killed meanwhile, its parent learns of that only after its tracer. */
     while (tid > 0 && ptrace(PTRACE_DETACH, tid, 0, stop >> 16 ? 0 : WSTOPSIG(stop)) < 0)
         tid = wait_for_stop(&stop);
-    if (pinned)
-        sched_setaffinity(0, sizeof(ours), &ours);
+    cpu_share_leave(&cpu);
 }
 
 /* Nothing can be run from a mount that refuses the mark, such as /proc. */
@@ -126,11 +135,9 @@ static void mark(const struct exec_hold *h, int root_fd, const char *path)
 
 int exec_hold_start(struct exec_hold *h, const struct recorder_target *target, struct error *err)
 {
-    h->fd = fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK | FAN_UNLIMITED_QUEUE |
-                              FAN_UNLIMITED_MARKS | FAN_REPORT_TID,
-                          O_RDONLY | O_LARGEFILE | O_CLOEXEC | O_NOATIME);
+    h->fd = permit_group(err);
     if (h->fd < 0)
-        return error_set(err, errno, "start fanotify");
+        return h->fd;
     mark(h, target->root_fd, "/");
     for (size_t i = 0; i < target->place_count; i++)
         mark(h, target->root_fd, target->places[i].path);

@@ -3,10 +3,6 @@
 
 #include "recorder/versions.h"
 
-struct identity {
-    uint64_t device, inode;
-};
-
 /* Enough of a file's status to notice a change. */
 struct stamp {
     int64_t size, mtime_ns;

@@ -307,7 +307,7 @@ static void drain(struct sensor *s)
     if (decoder_has_unsaved(t->feed->decoder))
         decoder_take_closes(t->feed->decoder, 0);
     trace_settle_connects(t);
-    if (t->pair.paired)
+    if (t->pair.cpu.recorder)
         trace_unpair(t);
 }
 
@@ -365,7 +365,7 @@ int ptrace_open(const struct recorder_options *options, struct sensor **out, str
     t->filter = filter;
     t->keeps_inputs = keeps_inputs;
     t->answers = options->answers;
-    t->sensor = (struct sensor){ &ops, { .extra = &t->filter }, -1, -1, false };
+    t->sensor = (struct sensor){ &ops, { .extra = &t->filter }, -1, false };
     t->scratch.record.fd = t->attach_fd = -1;
     *out = &t->sensor;
     return 0;

@@ -121,7 +121,6 @@ static void *serve(void *argument)
 {
     enum {
         STOP,
-        GATE,
         READY,
         CLOSES,
         SOURCES
@@ -131,7 +130,6 @@ static void *serve(void *argument)
     struct decoder *d = r->feed.decoder;
     struct pollfd sources[SOURCES] = {
         [STOP] = { r->stop_fd, POLLIN, 0 },
-        [GATE] = { s->gate_fd, POLLIN, 0 },
         [READY] = { s->ready_fd, POLLIN, 0 },
         /* A sensor that stops the job takes closes there, where it knows who made them. */
         [CLOSES] = { s->ready_fd >= 0 ? decoder_close_fd(d) : -1, POLLIN, 0 },
@@ -141,14 +139,9 @@ static void *serve(void *argument)
         bool idle = poll(sources, SOURCES, wait_ms) == 0 && wait_ms;
 
         feed_lock(&r->feed);
-        if (sources[GATE].revents)
-            s->ops->serve(s);
-        else
-            s->ops->drain(s);
-        if (sources[CLOSES].revents) {
-            s->ops->drain(s);
+        s->ops->drain(s);
+        if (sources[CLOSES].revents)
             decoder_take_closes(d, 0);
-        }
         if (idle)
             decoder_flush(d);
         decoder_tick(d);

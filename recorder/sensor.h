@@ -21,7 +21,6 @@ struct sensor {
     const struct sensor_ops *ops;
     struct recorder_filters filters;
     int ready_fd; /* readable when `drain` has work, or -1 */
-    int gate_fd;  /* readable when the job waits for `serve`, or -1 */
     bool behind;  /* `drain` has work although `ready_fd` may not say so */
 };
 
@@ -29,9 +28,8 @@ struct sensor_ops {
     enum sensor_kind kind;
     int (*start)(struct sensor *s, const struct recorder_target *target, struct feed *feed,
                  struct error *err);
-    /* These three are called with the lock held. `drain` passes on all that the job has done. */
+    /* These two are called with the lock held. `drain` passes on all that the job has done. */
     void (*drain)(struct sensor *s);
-    void (*serve)(struct sensor *s);
     /* Takes `fd`, the file of the call that the thread is about to make. */
     void (*lend)(struct sensor *s, pid_t tid, int fd, bool readable);
     /* The job is dead: ends the sensor's threads and passes on the rest. Takes the lock itself. */

@@ -13,56 +13,45 @@ enum {
 void trace_unpair(struct tracer *t)
 {
     struct pair *p = &t->pair;
-    cpu_set_t now;
 
     p->stops = 0;
-    if (!p->paired)
-        return;
-    if (sched_getaffinity(p->tid, sizeof(now), &now) == 0 && CPU_EQUAL(&now, &p->shared))
-        sched_setaffinity(p->tid, sizeof(p->theirs), &p->theirs);
-    sched_setaffinity(p->tracer, sizeof(p->ours), &p->ours);
-    p->paired = false;
+    if (p->cpu.recorder && cpu_share_holds(&p->cpu, p->tid))
+        cpu_share_give_back(&p->cpu, p->tid);
+    cpu_share_leave(&p->cpu);
 }
 
 void trace_unpair_child(struct tracer *t, pid_t child)
 {
     struct pair *p = &t->pair;
-    cpu_set_t now;
 
     /* It may have been forked just before the two parted. */
-    if (p->tracer && sched_getaffinity(child, sizeof(now), &now) == 0 &&
-        CPU_EQUAL(&now, &p->shared))
-        sched_setaffinity(child, sizeof(p->theirs), &p->theirs);
+    if (p->ever && cpu_share_holds(&p->cpu, child))
+        cpu_share_give_back(&p->cpu, child);
     trace_unpair(t);
 }
 
 void trace_pair(struct tracer *t, pid_t tid)
 {
     struct pair *p = &t->pair;
-    int cpu;
+    struct cpu_share cpu = { 0 };
 
     if (tid != p->tid)
         trace_unpair(t);
     p->tid = tid;
-    if (p->paired || p->refused || ++p->stops < STOPS_BEFORE_PAIRING)
+    if (p->cpu.recorder || p->refused || ++p->stops < STOPS_BEFORE_PAIRING)
         return;
     p->stops = 0;
-    cpu = sched_getcpu();
-    if (cpu < 0 || sched_getaffinity(0, sizeof(p->ours), &p->ours) < 0 ||
-        sched_getaffinity(tid, sizeof(p->theirs), &p->theirs) < 0 || !CPU_ISSET(cpu, &p->theirs))
-        return;
-    CPU_ZERO(&p->shared);
-    CPU_SET(cpu, &p->shared);
-    p->tracer = gettid();
-    p->paired = true;
-    if (sched_setaffinity(0, sizeof(p->shared), &p->shared) < 0 ||
-        sched_setaffinity(tid, sizeof(p->shared), &p->shared) < 0)
+    if (!cpu_share_stay(&cpu) || !cpu_share_suits(&cpu, tid))
+        return cpu_share_leave(&cpu);
+    p->cpu = cpu;
+    p->ever = true;
+    if (!cpu_share_bring(&p->cpu, tid))
         trace_refuse_pairs(t);
 }
 
 void trace_refuse_pairs(struct tracer *t)
 {
     trace_unpair(t);
-    t->pair.tracer = 0;
+    t->pair.ever = false;
     t->pair.refused = true;
 }

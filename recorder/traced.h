@@ -1,10 +1,9 @@
 /* What the parts of the ptrace sensor share. */
 #pragma once
 
-#include <sched.h>
-
 #include "base/map.h"
 #include "recorder/answers.h"
+#include "recorder/cpu_share.h"
 #include "recorder/sensor.h"
 #include "recorder/tracee.h"
 
@@ -58,10 +57,10 @@ struct id_map {
 
 /* The tracer and one thread, on one CPU. */
 struct pair {
-    pid_t tid, tracer;
+    pid_t tid;
     unsigned stops; /* in a row, by that thread */
-    bool paired, refused;
-    cpu_set_t shared, ours, theirs;
+    bool ever, refused;
+    struct cpu_share cpu;
 };
 
 struct tracer {

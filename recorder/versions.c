@@ -87,6 +87,12 @@ bool decoder_is_unsaved(const struct decoder *d, dev_t device, ino_t inode)
     return find_identity(d->versions, device, inode) != NULL;
 }
 
+void decoder_list_unsaved(const struct decoder *d, struct map *out)
+{
+    for (struct map_iter it = { 0 }; map_next(&d->versions->by_identity, &it);)
+        map_put(out, it.key, it.value);
+}
+
 struct open_file *versions_find(struct decoder *d, const struct record *r)
 {
     struct versions *v = d->versions;

@@ -31,6 +31,15 @@ writer() {
     same "$(events '[.path, .sha256]' --kind file.original)" "[\"$WORK/f\",\"$(hash_of 'before\n')\"]"
 }
 
+@test "a new file that is opened again at once keeps its empty versions" {
+    touch old
+    record -- sh -c 'for f in $(seq -f new%g 300) old; do : >$f; echo a >$f; : >$f; echo b >$f; done'
+    same "$(events '[.path, .size] | @tsv' --kind file.write | awk '
+        { sizes[$1] = sizes[$1] $2 } END { for (f in sizes) print sizes[f] }' | uniq -c | xargs)" \
+        "301 0202"
+    has_versions '*/new300' '' 'a\n' '' 'b\n'
+}
+
 @test "hard links from before the run are one file" {
     echo old >a
     ln a b

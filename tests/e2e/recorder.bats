@@ -227,6 +227,14 @@ open("deep", "w").write("found")'
     contains "$output" AT_SYSINFO_EHDR
 }
 
+@test "the vDSO stays hidden from a program that is run again and again, or through its loader" {
+    run -0 record -- sh -c 'for i in $(seq 40); do
+        LD_SHOW_AUXV=1 /bin/true; LD_SHOW_AUXV=1 /lib64/ld-linux-x86-64.so.2 /bin/true; done'
+    same "$(grep -c AT_RANDOM <<<"$output")" 80
+    lacks "$output" AT_SYSINFO_EHDR
+    same "$("$SANDTAPE" show last --json | jq .replayable)" true
+}
+
 @test "a busy job, and its children, keep all their CPUs" {
     run -0 record -- python3 -c '
 import os
