@@ -18,8 +18,9 @@
 enum {
     MAX_WAL_PAGES = 400, /* whoever opens the catalog first reads the whole journal */
     RUNS_PER_COMMIT = 256,
+    RUNS_PER_UPDATE = 8, /* opening the catalog costs as much as adding several runs */
     /* What the end of a run takes on; the rest is left to the first search that needs it. */
-    QUICK_RUNS = 8,
+    QUICK_RUNS = 2 * RUNS_PER_UPDATE,
     QUICK_EVENTS = 5000,
 };
 
@@ -295,13 +296,25 @@ int catalog_scrub(struct catalog *c, struct error *err)
     return rc < 0 ? error_wrap(err, rc, "clean the catalog") : 0;
 }
 
+/* The size of the lock file counts the runs that have ended since the last update. */
+static bool is_due(int lock_fd)
+{
+    struct stat st;
+
+    if (fstat(lock_fd, &st) < 0)
+        return true;
+    off_t count = (st.st_size + 1) % RUNS_PER_UPDATE;
+
+    return ftruncate(lock_fd, count) < 0 || count == 0;
+}
+
 void catalog_update(struct store *store)
 {
     AUTO(lock_drop) int lock = lock_take(store, CATALOG_LOCK, LOCK_EX | LOCK_NB, NULL);
     AUTO(catalog_drop) struct catalog *c = catalog_new(store, NULL);
     struct error err = { 0 };
 
-    if (lock < 0 || connect_db(c, &err) < 0)
+    if (lock < 0 || !is_due(lock) || connect_db(c, &err) < 0)
         return;
     c->hurried = true;
     sqlite3_busy_timeout(c->db, 0);

@@ -35,7 +35,10 @@ int catalog_scrub(struct catalog *c, struct error *err);
 void catalog_free(struct catalog *c);
 DEFINE_DROP(catalog_drop, struct catalog *, catalog_free)
 
-/* For the end of a run. It neither waits nor fails: what it leaves, the next reader does. */
+/*
+ * For the end of a run. It adds several runs at a time, and neither waits nor fails: what it
+ * leaves, the next reader does.
+ */
 void catalog_update(struct store *store);
 
 /* A run must pass every test that is set, and every item of each list. Zeroed, all runs pass. */

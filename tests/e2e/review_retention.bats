@@ -173,6 +173,7 @@ present() {
     run -3 unshare -rm sh -ec 'mount -t tmpfs -o size=4M tmpfs disk
         export SANDTAPE_HOME=$PWD/disk/store
         "$1" office
+        "$0" ls >/dev/null
         rm disk/store/catalog.db-shm
         cat /dev/zero >disk/filler || true
         "$0" ls --read ledger-2025.csv

@@ -54,9 +54,10 @@ load review
     same "$(sandtape verify --all --json | jq -c '[.counts.intact, .ledger.entries, .ledger.problems]')" '[50,100,[]]'
 }
 
-@test "a run adds itself to the catalog as it ends" {
-    office
-    same "$(sqlite3 -readonly "$SANDTAPE_HOME/catalog.db" 'SELECT count(*) FROM run')" 5
+@test "runs add themselves to the catalog as they end, eight at a time, and a reader adds the rest" {
+    "$TOOLS/sample_store" many 19
+    same "$(sqlite3 -readonly "$SANDTAPE_HOME/catalog.db" 'SELECT count(*) FROM run')" 16
+    same "$(sandtape ls --json | wc -l)" 19
 }
 
 @test "a run can be found while it runs, and after it has crashed" {
@@ -86,6 +87,7 @@ load review
 
 @test "a catalog that is lost, corrupt or falsified is rebuilt" {
     office
+    sandtape ls
     rm "$SANDTAPE_HOME"/catalog.db*
     same "$(found --read payments.csv)" "$RECONCILE $SUMMARISE"
     rm -f "$SANDTAPE_HOME"/catalog.db-*

@@ -1,7 +1,7 @@
 /*
  * Fills $SANDTAPE_HOME with synthetic runs, through the real writer.
  *     office    the five runs that docs/audit.md asks about
- *     many N    N small runs; prints the median microseconds that one took to add
+ *     many N    N small runs; prints the mean microseconds that one took to add
  *     large N   one run of N events
  */
 #include <stdio.h>
@@ -103,23 +103,13 @@ static void small_run(struct fixture *f, unsigned number)
     finish(f, number % 20 == 0, 10, 10);
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 static void many(struct fixture *f, unsigned count)
 {
-    AUTO(mem_drop) int64_t *took_ns = mem_alloc(count * sizeof(*took_ns));
+    int64_t began_ns = clock_monotonic_ns();
 
-    for (unsigned i = 0; i < count; i++) {
-        took_ns[i] = -clock_monotonic_ns();
+    for (unsigned i = 0; i < count; i++)
         small_run(f, i);
-        took_ns[i] += clock_monotonic_ns();
-    }
-    qsort(took_ns, count, sizeof(*took_ns), ascending);
-    printf("%lld\n", (long long)took_ns[count / 2] / 1000);
+    printf("%lld\n", (long long)(clock_monotonic_ns() - began_ns) / count / 1000);
 }
 
 /* A build: each process reads headers, writes a file of its own and prints a line. */

@@ -43,8 +43,8 @@ search --wrote '/work/out/*.csv' --failed
 search --host api7.example.com
 
 for round in $(seq "$rounds"); do
-    SANDTAPE_HOME=$work/empty$round "$fill" many 41 >>"$work/empty.us"
-    "$fill" many 41 >>"$work/full.us"
+    SANDTAPE_HOME=$work/empty$round "$fill" many 40 >>"$work/empty.us"
+    "$fill" many 40 >>"$work/full.us"
 done
 awk -v full="$(median <"$work/full.us")" -v empty="$(median <"$work/empty.us")" -v runs="$runs" 'BEGIN {
     printf "| Adding a run to %d, against an empty store | %.2f times (%.1f and %.1f ms) | the same |\n",
