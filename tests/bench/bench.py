@@ -102,7 +102,7 @@ class Bench:
             start().wait()
             return time.perf_counter() - before
 
-    def peak_mib(self, contender: Contender, script: str) -> float:
+    def peak_mib(self, contender: Contender, script: str, every_s: float = 0.001) -> float:
         """The kernel's high-water mark for the recorder; its rusage would take in the job's."""
         peak_kib = 0
         with self.prepared(contender, script) as start:
@@ -111,7 +111,7 @@ class Bench:
                 for line in Path(f"/proc/{job.pid}/status").read_text().splitlines():
                     if line.startswith("VmHWM:"):
                         peak_kib = int(line.split()[1])
-                time.sleep(0.001)
+                time.sleep(every_s)
         return peak_kib / 1024
 
     def available(self) -> list[Contender]:
