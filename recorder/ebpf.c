@@ -207,7 +207,7 @@ static void stop(struct sensor *sensor)
     feed_unlock(s->feed);
 }
 
-static void release(struct sensor *sensor)
+static void release(struct sensor *sensor, int mounts_fd)
 {
     struct ebpf *s = (struct ebpf *)sensor;
 
@@ -216,13 +216,13 @@ static void release(struct sensor *sensor)
     gate_close(&s->gate);
     exec_hold_stop(&s->execs);
 
-    int groups[KEEPER_SLOW_FDS] = { s->gate.fd, s->execs.fd,
-                                    s->feed ? decoder_yield_close_fd(s->feed->decoder) : -1 };
+    int slow[KEEPER_SLOW_FDS] = { mounts_fd, s->gate.fd, s->execs.fd,
+                                  s->feed ? decoder_yield_close_fd(s->feed->decoder) : -1 };
 
     if (s->attached)
-        keeper_give(&s->object, groups);
+        keeper_give(&s->object, slow);
     for (size_t i = 0; i < KEEPER_SLOW_FDS; i++)
-        fd_drop(&groups[i]);
+        fd_drop(&slow[i]);
     for (size_t i = 0; i < WIRE_TEXTS; i++)
         buf_free(&s->paths[i]);
     fd_drop(&sensor->ready_fd);
@@ -256,7 +256,7 @@ int ebpf_open(const struct recorder_options *options, struct sensor **out, struc
     s->attached = rc == 0;
     s->keeps_inputs = !options->audit;
     if (rc < 0)
-        release(&s->sensor);
+        release(&s->sensor, -1);
     else
         *out = &s->sensor;
     return rc;

@@ -19,6 +19,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/mem.h"
 
@@ -210,21 +211,22 @@ static void *close_slowly(void *argument)
     return NULL;
 }
 
-static void serve_peer(struct spares *pool, int listener_fd)
+/* Returns whether the peer was a run. */
+static bool serve_peer(struct spares *pool, int listener_fd)
 {
     AUTO(fd_drop) int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
     struct packet p, none = { 0 };
     pthread_t closer;
 
     if (fd < 0 || !trust_peer(fd) || !packet_receive(fd, &p))
-        return;
+        return false;
     if (p.count < EBPF_OBJECT_FDS) {
         packet_trim(&p, 0);
         if (pool->count)
             p = pool->spares[--pool->count];
         packet_send(fd, &p);
         packet_trim(&p, 0);
-        return;
+        return true;
     }
     packet_send(fd, &none);
     if (p.count > EBPF_OBJECT_FDS) {
@@ -242,6 +244,7 @@ static void serve_peer(struct spares *pool, int listener_fd)
         pool->spares[pool->count++] = p;
     else
         packet_trim(&p, 0);
+    return true;
 }
 
 static int serve_until_idle(void)
@@ -249,17 +252,16 @@ static int serve_until_idle(void)
     struct pollfd listener = { STDIN_FILENO, POLLIN, 0 };
     struct spares pool = { 0 };
 
-    for (int wait_ms = DETACH_MS;;) {
-        if (poll(&listener, 1, wait_ms) != 0) {
-            serve_peer(&pool, listener.fd);
-            wait_ms = DETACH_MS;
-        } else if (wait_ms == DETACH_MS) {
-            for (size_t i = 0; i < pool.count; i++)
-                packet_trim(&pool.spares[i], UNLINKED_FDS);
-            wait_ms = EXIT_MS;
-        } else {
+    for (int64_t used_ns = clock_monotonic_ns();;) {
+        int64_t idle_ms = (clock_monotonic_ns() - used_ns) / NS_PER_MS;
+
+        if (idle_ms >= EXIT_MS)
             return 0;
-        }
+        for (size_t i = 0; idle_ms >= DETACH_MS && i < pool.count; i++)
+            packet_trim(&pool.spares[i], UNLINKED_FDS);
+        if (poll(&listener, 1, (int)((idle_ms < DETACH_MS ? DETACH_MS : EXIT_MS) - idle_ms)) > 0 &&
+            serve_peer(&pool, listener.fd))
+            used_ns = clock_monotonic_ns();
     }
 }
 

@@ -13,7 +13,7 @@
 #define KEEPER_COMMAND "keep-sensor"
 
 enum {
-    KEEPER_SLOW_FDS = 3
+    KEEPER_SLOW_FDS = 4
 };
 
 /* False when there is no spare copy of this very sensor. Its links may be gone. */

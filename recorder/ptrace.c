@@ -329,10 +329,11 @@ static void stop(struct sensor *s)
     feed_unlock(t->feed);
 }
 
-static void release(struct sensor *s)
+static void release(struct sensor *s, int mounts_fd)
 {
     struct tracer *t = (struct tracer *)s;
 
+    fd_drop(&mounts_fd);
     while (t->connecting_count)
         close(t->connecting[--t->connecting_count]);
     free(t->connecting);

@@ -247,8 +247,10 @@ const struct tree *recorder_tree(const struct recorder *r)
     return decoder_tree(r->feed.decoder);
 }
 
-static void stop(struct recorder *r)
+void recorder_stop(struct recorder *r)
 {
+    if (!r)
+        return;
     pool_stop(TAKE(r->listener.pool));
     if (r->serving) {
         eventfd_write(r->stop_fd, 1);
@@ -263,7 +265,7 @@ int recorder_finish(struct recorder *r, struct error *err)
 {
     if (!r->feed.decoder)
         return 0;
-    stop(r);
+    recorder_stop(r);
     feed_lock(&r->feed);
     decoder_finish(r->feed.decoder);
 
@@ -282,11 +284,10 @@ void recorder_free(struct recorder *r)
 {
     if (!r)
         return;
-    stop(r);
+    recorder_stop(r);
     if (r->sensor)
-        r->sensor->ops->release(r->sensor);
+        r->sensor->ops->release(r->sensor, fd_take(&r->mounts_fd));
     decoder_free(r->feed.decoder);
-    fd_drop(&r->mounts_fd);
     fd_drop(&r->stop_fd);
     fd_drop(&r->feed.failure_fd);
     pthread_mutex_destroy(&r->feed.lock);

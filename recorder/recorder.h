@@ -129,4 +129,6 @@ bool recorder_attribute(struct recorder *r, int protocol, uint16_t source_port, 
 int recorder_finish(struct recorder *r, struct error *err);
 /* Afterwards: why the inputs for replay are not whole, or NULL if they are. */
 const char *recorder_inputs_cut(const struct recorder *r);
-void recorder_free(struct recorder *r); /* accepts NULL; kill the job first */
+/* These accept NULL; kill the job first. Once stopped, the recorder has no use for its target. */
+void recorder_stop(struct recorder *r);
+void recorder_free(struct recorder *r);

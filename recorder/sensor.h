@@ -34,7 +34,8 @@ struct sensor_ops {
     void (*lend)(struct sensor *s, pid_t tid, int fd, bool readable);
     /* The job is dead: ends the sensor's threads and passes on the rest. Takes the lock itself. */
     void (*stop)(struct sensor *s);
-    void (*release)(struct sensor *s);
+    /* Takes `mounts_fd`, the job's mount namespace or -1, whose last close is slow. */
+    void (*release)(struct sensor *s, int mounts_fd);
     /* With the lock held: whether a call has begun that `drain` cannot yet report. May be NULL. */
     bool (*mid_call)(struct sensor *s);
     void (*warm)(struct sensor *s); /* may be NULL */

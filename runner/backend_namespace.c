@@ -33,10 +33,12 @@ static void dismantle(struct backend *b)
 
     if (n->sandbox)
         sandbox_kill(n->sandbox);
+    recorder_stop(n->recorder);
+    fd_drop(&n->meter.proc_fd);
+    /* Folders go more quickly while they are still mounted, which the recorder sees to. */
+    sandbox_free(TAKE(n->sandbox));
     recorder_free(TAKE(n->recorder));
     observer_free(TAKE(n->meter.observer));
-    fd_drop(&n->meter.proc_fd);
-    sandbox_free(TAKE(n->sandbox));
     limits_free(TAKE(n->limits));
 }
 
