@@ -35,7 +35,7 @@ make_system() {
 # readme_steps SYSTEM USER [sudo]: the README's commands, in a project of that user's.
 readme_steps() {
     local steps
-    steps=$(sed -n "/^sandtape ui/d; s/^sandtape /${3:+$3 }&/p" "$ROOT/README.md")
+    steps=$(sed -n "/^sandtape ui/d; s/^sandtape .*  #/${3:+$3 }&/p" "$ROOT/README.md")
     run -0 inside "$1" "$2" 'cd "$(mktemp -d ~/project.XXX)"
         printf "test:\n\techo passed >result\n" >Makefile'$'\n'"$steps"'
         test ! -e result
@@ -44,7 +44,7 @@ readme_steps() {
         sandtape verify --all'
     contains "$output" '+passed'
     contains "$output" "$VERIFIED"
-    contains "$output" Reproduced
+    contains "$output" reproduced:
 }
 
 @test "in a fresh clone, make names the packages that it lacks" {

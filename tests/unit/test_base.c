@@ -1,8 +1,10 @@
-/* Escaping, paths, spelling and error messages. */
+/* Escaping, paths, spelling, copies and error messages. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <cmocka.h>
 
@@ -10,6 +12,7 @@
 #include "base/escape.h"
 #include "base/mem.h"
 #include "base/path.h"
+#include "base/sparse.h"
 #include "base/spell.h"
 
 static void untrusted_text_is_escaped(void **state)
@@ -99,6 +102,28 @@ static void a_long_name_never_pushes_the_cause_out(void **state)
     assert_true(span_ends(span_of(err.text), "No space left on device"));
 }
 
+static void a_sparse_copy_keeps_holes_and_counts_only_data(void **state)
+{
+    const off_t size = 64 << 20;
+    AUTO(fd_drop) int from = memfd_create("from", 0), to = memfd_create("to", 0);
+    uint64_t room_bytes = 8 << 20;
+    struct stat st;
+    char got[4];
+
+    (void)state;
+    assert_int_equal(pwrite(from, "data", 4, size / 2), 4);
+    assert_int_equal(ftruncate(from, size), 0);
+    assert_int_equal(sparse_copy(from, to, size, &room_bytes), 0);
+    assert_int_equal(pread(to, got, 4, size / 2), 4);
+    assert_memory_equal(got, "data", 4);
+    assert_int_equal(fstat(to, &st), 0);
+    assert_int_equal(st.st_size, size);
+    assert_true(st.st_blocks * 512 < size / 8 && room_bytes < 8 << 20);
+    room_bytes = 3;
+    assert_int_equal(sparse_copy(from, to, size, &room_bytes), -ENOSPC);
+    assert_int_equal(sparse_copy(-1, to, size, NULL), -EBADF);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -107,6 +132,7 @@ int main(void)
         cmocka_unit_test(globs_match_whole_names),
         cmocka_unit_test(the_nearest_word_is_suggested),
         cmocka_unit_test(a_long_name_never_pushes_the_cause_out),
+        cmocka_unit_test(a_sparse_copy_keeps_holes_and_counts_only_data),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
