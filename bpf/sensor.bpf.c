@@ -111,10 +111,15 @@ SEC("tp_btf/sys_exit") int on_return(__u64 *ctx)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
 
-    /* A 32-bit call has other numbers, and was denied; an interrupted call comes again. */
-    if ((task->thread_info.status & TS_COMPAT) ||
-        (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK))
+    /* A 32-bit call has other numbers, and was denied. */
+    if (task->thread_info.status & TS_COMPAT)
         return 0;
+    /* An interrupted call comes again, but an open may have been killed at the gate. */
+    if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK) {
+        if (op != OP_OPEN)
+            return 0;
+        result = WIRE_INTERRUPTED;
+    }
     __u64 args[CALL_ARGS] = { regs->di, regs->si, regs->dx,        regs->r10,
                               regs->r8, regs->r9, (__u64)AT_FDCWD, 0 };
 

@@ -95,6 +95,7 @@ struct wire_record {
 _Static_assert(sizeof(struct wire_record) == 136, "the record has no padding");
 
 enum {
+    WIRE_INTERRUPTED = -512, /* the result of an open that never returned to the job */
     WIRE_PAGE = 4096,
     WIRE_MAX_BASE = 8192,
     WIRE_STACK_PAGES = 64,

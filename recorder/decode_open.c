@@ -163,6 +163,20 @@ static struct span linked_name(struct decoder *d, const struct record *r)
     return merged || span_equal(buf_span(name), path) ? (struct span){ 0 } : buf_span(name);
 }
 
+/* The file is made before the gate holds the open, and stays if the thread is killed there. */
+static void decode_interrupted_open(struct decoder *d, struct record *r, int flags)
+{
+    struct opening how = { .path = decode_path(d, r, TEXT_BASE, true, &d->path) };
+    bool may_be_new = (flags & O_CREAT) && !jobfs_lookup(&d->jobfs, how.path).mode;
+    AUTO(fd_drop) int name_fd = may_be_new ? jobfs_open_live(&d->jobfs, how.path) : -1;
+    struct stat st;
+
+    if (name_fd < 0 || fstat(name_fd, &st) < 0 || !S_ISREG(st.st_mode))
+        return;
+    r->head.file.mode = st.st_mode;
+    emit_create(d, r, &how);
+}
+
 static void decode_regular(struct decoder *d, struct record *r, struct process *p, int flags)
 {
     AUTO(buf_free) struct buf label = { 0 };
@@ -202,6 +216,8 @@ void decode_open(struct decoder *d, struct record *r, struct process *p)
 
     if ((flags & O_PATH) || S_ISDIR(mode))
         return;
+    if (fd == WIRE_INTERRUPTED)
+        return decode_interrupted_open(d, r, flags);
     if (fd < 0)
         return decode_failed_open(d, r, flags);
     if (!mode)

@@ -40,6 +40,14 @@ writer() {
     has_versions '*/new300' '' 'a\n' '' 'b\n'
 }
 
+@test "a file whose maker is killed within the open is no gap" {
+    record -- sh -c 'for n in $(seq 30); do
+        (i=0; while :; do : >$n.$i; i=$((i + 1)); done) &
+        until [ -e $n.3 ]; do :; done; kill -9 $!; wait
+    done'
+    same "$(events . --kind record.gap)" ""
+}
+
 @test "hard links from before the run are one file" {
     echo old >a
     ln a b
