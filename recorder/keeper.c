@@ -22,6 +22,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/mem.h"
+#include "base/parcel.h"
 
 enum {
     MAX_SPARES = 8,
@@ -32,56 +33,19 @@ enum {
     UNLINKED_FDS = EBPF_OBJECT_FDS - EBPF_TRACEPOINTS,
 };
 
-/* A packet's descriptors are a struct ebpf_object, with or without links, and perhaps slow ones. */
-struct packet {
-    int fds[MAX_FDS];
-    size_t count;
-};
+_Static_assert(MAX_FDS <= (int)PARCEL_MAX_FDS, "a sensor fits in a parcel");
 
-union control {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(MAX_FDS * sizeof(int))];
-};
-
-static bool packet_send(int socket_fd, const struct packet *p)
+/* The descriptors are a struct ebpf_object, with or without links, and perhaps slow ones. */
+static bool packet_send(int socket_fd, const struct parcel *p)
 {
-    union control control = { 0 };
-    char byte = 0;
-    struct iovec body = { &byte, 1 };
-    struct msghdr message = { .msg_iov = &body, .msg_iovlen = 1 };
-
-    if (p->count) {
-        control.header.cmsg_level = SOL_SOCKET;
-        control.header.cmsg_type = SCM_RIGHTS;
-        control.header.cmsg_len = CMSG_LEN(p->count * sizeof(int));
-        memcpy(CMSG_DATA(&control.header), p->fds, p->count * sizeof(int));
-        message.msg_control = &control;
-        message.msg_controllen = CMSG_SPACE(p->count * sizeof(int));
-    }
-    return sendmsg(socket_fd, &message, MSG_NOSIGNAL) == 1;
+    return parcel_send(socket_fd, "", 1, p->fds, p->count) == 0;
 }
 
-static bool packet_receive(int socket_fd, struct packet *p)
+static bool packet_receive(int socket_fd, struct parcel *p)
 {
-    union control control = { 0 };
     char byte;
-    struct iovec body = { &byte, 1 };
-    struct msghdr message = { NULL, 0, &body, 1, &control, sizeof(control), 0 };
 
-    p->count = 0;
-    if (recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC) != 1)
-        return false;
-    if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS) {
-        p->count = MIN((control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int), MAX_FDS);
-        memcpy(p->fds, CMSG_DATA(&control.header), p->count * sizeof(int));
-    }
-    return true;
-}
-
-static void packet_trim(struct packet *p, size_t count)
-{
-    while (p->count > count)
-        close(p->fds[--p->count]);
+    return parcel_receive(socket_fd, &byte, 1, 0, p) == 0;
 }
 
 static bool is_privileged(pid_t pid)
@@ -137,12 +101,12 @@ static int connect_keeper(void)
 bool keeper_take(struct ebpf_object *out)
 {
     AUTO(fd_drop) int fd = connect_keeper();
-    struct packet p = { 0 };
+    struct parcel p = { 0 };
 
     if (fd < 0 || !packet_send(fd, &p) || !packet_receive(fd, &p))
         return false;
     if (p.count != UNLINKED_FDS && p.count != EBPF_OBJECT_FDS) {
-        packet_trim(&p, 0);
+        parcel_trim(&p, 0);
         return false;
     }
     memset(out, 0xff, sizeof(*out));
@@ -177,7 +141,7 @@ static void start_keeper(void)
 void keeper_give(const struct ebpf_object *object, int slow_fds[KEEPER_SLOW_FDS])
 {
     AUTO(fd_drop) int fd = connect_keeper();
-    struct packet p = { .count = EBPF_OBJECT_FDS };
+    struct parcel p = { .count = EBPF_OBJECT_FDS };
 
     if (fd < 0) {
         start_keeper();
@@ -196,18 +160,18 @@ void keeper_give(const struct ebpf_object *object, int slow_fds[KEEPER_SLOW_FDS]
 }
 
 struct spares {
-    struct packet spares[MAX_SPARES];
+    struct parcel spares[MAX_SPARES];
     size_t count;
 };
 
 /* The close comes when the giver hangs up, so that it is the last one. */
 static void *close_slowly(void *argument)
 {
-    AUTO(mem_drop) struct packet *p = argument;
+    AUTO(mem_drop) struct parcel *p = argument;
     struct pollfd giver = { p->fds[p->count - 1], POLLIN, 0 };
 
     poll(&giver, 1, PEER_TIMEOUT_S * 1000);
-    packet_trim(p, 0);
+    parcel_trim(p, 0);
     return NULL;
 }
 
@@ -215,22 +179,22 @@ static void *close_slowly(void *argument)
 static bool serve_peer(struct spares *pool, int listener_fd)
 {
     AUTO(fd_drop) int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
-    struct packet p, none = { 0 };
+    struct parcel p, none = { 0 };
     pthread_t closer;
 
     if (fd < 0 || !trust_peer(fd) || !packet_receive(fd, &p))
         return false;
     if (p.count < EBPF_OBJECT_FDS) {
-        packet_trim(&p, 0);
+        parcel_trim(&p, 0);
         if (pool->count)
             p = pool->spares[--pool->count];
         packet_send(fd, &p);
-        packet_trim(&p, 0);
+        parcel_trim(&p, 0);
         return true;
     }
     packet_send(fd, &none);
     if (p.count > EBPF_OBJECT_FDS) {
-        struct packet *copy = mem_alloc(sizeof(*copy));
+        struct parcel *copy = mem_alloc(sizeof(*copy));
 
         while (p.count > EBPF_OBJECT_FDS)
             copy->fds[copy->count++] = p.fds[--p.count];
@@ -243,7 +207,7 @@ static bool serve_peer(struct spares *pool, int listener_fd)
     if (pool->count < MAX_SPARES)
         pool->spares[pool->count++] = p;
     else
-        packet_trim(&p, 0);
+        parcel_trim(&p, 0);
     return true;
 }
 
@@ -258,7 +222,7 @@ static int serve_until_idle(void)
         if (idle_ms >= EXIT_MS)
             return 0;
         for (size_t i = 0; idle_ms >= DETACH_MS && i < pool.count; i++)
-            packet_trim(&pool.spares[i], UNLINKED_FDS);
+            parcel_trim(&pool.spares[i], UNLINKED_FDS);
         if (poll(&listener, 1, (int)((idle_ms < DETACH_MS ? DETACH_MS : EXIT_MS) - idle_ms)) > 0 &&
             serve_peer(&pool, listener.fd))
             used_ns = clock_monotonic_ns();
