@@ -32,6 +32,8 @@ struct ebpf {
 /* Turns "c\0b\0a\0" into "/a/b/c". */
 static struct span join_names(struct span names, struct buf *out)
 {
+    if (names.len == 0)
+        return span_of("/");
     buf_clear(out);
 
     char *at = buf_reserve(out, names.len + 1) + names.len;
@@ -44,8 +46,6 @@ static struct span join_names(struct span names, struct buf *out)
         *--at = '/';
     }
     buf_resize(out, len);
-    if (len == 0)
-        buf_add_char(out, '/');
     return buf_span(out);
 }
 

@@ -57,6 +57,17 @@ struct versions {
 };
 
 struct stamp stamp_of(const struct stat *st);
+/* Takes `fd`, and starts from what the tape says the file holds. */
+struct open_file *open_file_follow(struct decoder *d, int fd, const struct stat *st,
+                                   const struct opening *how);
+struct open_file *open_file_find(const struct versions *v, dev_t device, ino_t inode);
+void open_file_bind(struct decoder *d, struct open_file *f, struct span path);
+void open_file_release(struct versions *v, struct open_file *f);
+
+/* When `closing`, a write of the same bytes is a version too. */
+void open_file_save(struct decoder *d, struct open_file *f, bool closing);
+/* Goes on following a closed file, which may yet be written without a descriptor. */
+void open_file_keep(struct decoder *d, struct open_file *f);
 void open_file_add_writer(struct open_file *f, struct actor writer);
 /* Credits `writer` if the file has changed since anyone was last credited. */
 void open_file_credit(struct open_file *f, struct actor writer);

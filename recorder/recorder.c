@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -11,6 +10,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/thread.h"
 #include "recorder/listener.h"
 #include "recorder/sensor.h"
 #include "recorder/series.h"
@@ -50,14 +50,8 @@ void feed_unlock(struct feed *feed)
 
 int sensor_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct error *err)
 {
-    sigset_t all, before;
+    int rc = thread_start(thread, run, argument);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    int rc = pthread_create(thread, NULL, run, argument);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return rc ? error_set(err, rc, "start a recorder thread") : 0;
 }
 

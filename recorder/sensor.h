@@ -44,5 +44,5 @@ struct sensor_ops {
 int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err);
 int ptrace_open(const struct recorder_options *options, struct sensor **out, struct error *err);
 
-/* Starts a thread that blocks every signal. */
+/* As thread_start, with an error. */
 int sensor_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct error *err);
