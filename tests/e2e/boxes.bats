@@ -149,6 +149,9 @@ name"; chmod 500 replaced'
     sandtape box get b in/tree back
     diff -r --no-dereference tree back
     [[ -x back/run && ! -u back/run ]]
+    mkdir mine && echo mine >mine/run
+    sandtape box get b in/tree mine
+    same "$(cat mine/run; ls mine)" $'mine\nrun\ntree'
     run -1 sandtape box get b missing
     contains "$output" "missing: No such file or directory"
     run -1 sandtape box get b /etc/shadow
