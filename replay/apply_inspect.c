@@ -239,16 +239,39 @@ static void check_content(struct inspection *in)
         decide(in, APPLY_BLOCKED, lack);
 }
 
-static bool leads_outside(const char *path, const char *target)
+/* A name on the way may be a link itself, so a ".." after one could lead anywhere. */
+static bool leads_outside(const struct inspection *in, const char *target)
 {
     struct span rest = span_of(target), name;
+    bool descended = *target == '/';
     long depth = 0;
 
-    for (const char *at = path; (at = strchr(at, '/')); at++)
+    if (descended && !path_within(rest, span_of(in->apply->workspace), NULL))
+        return true;
+    for (const char *at = in->item->path; (at = strchr(at, '/')); at++)
         depth++;
-    while (depth >= 0 && span_split(&rest, '/', &name))
-        depth += span_is(name, "..") ? -1 : name.len && !span_is(name, ".");
-    return depth < 0;
+    while (span_split(&rest, '/', &name)) {
+        if (!span_is(name, ".."))
+            descended |= name.len && !span_is(name, ".");
+        else if (descended || --depth < 0)
+            return true;
+    }
+    return false;
+}
+
+/* Submodules and worktrees have these too, and some file systems ignore letter case. */
+static const char *remark_on_git(const char *rooted)
+{
+    const char *git = strcasestr(rooted, "/.git/"), *name = strrchr(rooted, '/') + 1;
+
+    if (git && strcasestr(git, "/hooks/") && !span_ends(span_of(name), ".sample"))
+        return "git will run this on the host";
+    static const char *const settings[] = { "config", "config.worktree", "commondir", "hooks" };
+    bool steers = strcasecmp(name, ".git") == 0;
+
+    for (size_t i = 0; git && i < COUNT_OF(settings); i++)
+        steers |= strcasecmp(name, settings[i]) == 0;
+    return steers ? "can make git run commands on the host" : NULL;
 }
 
 /* What deserves a second look in the preview. */
@@ -256,17 +279,14 @@ static const char *remark_on(const struct inspection *in)
 {
     const struct tree_node *after = in->work->after;
     AUTO(mem_drop) char *rooted = mem_printf("/%s", in->item->path);
-    struct span path = span_of(rooted);
+    const char *git = is_folder(after) ? NULL : remark_on_git(rooted);
 
-    if (!S_ISDIR(after->mode) && (after->mode & (S_ISUID | S_ISGID)))
+    if (git)
+        return git;
+    if (!is_folder(after) && (after->mode & (S_ISUID | S_ISGID)))
         return "without its set-ID bits";
-    if (after->target && (*after->target == '/' ? !path_within(span_of(after->target),
-                                                               span_of(in->apply->workspace), NULL)
-                                                : leads_outside(in->item->path, after->target)))
-        return "points outside the workspace";
-    if (strstr(rooted, "/.git/hooks/") && !span_ends(path, ".sample"))
-        return "git will run this on the host";
-    return span_ends(path, "/.git/config") ? "can make git run commands on the host" : NULL;
+    return after->target && leads_outside(in, after->target) ? "points outside the workspace"
+                                                             : NULL;
 }
 
 static void inspect_item(struct inspection *in)

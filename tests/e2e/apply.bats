@@ -83,6 +83,14 @@ Would apply 6 changes to $WORK."
     same "$(cat "$SANDTAPE_HOME"/ledger* | jq -r 'select(.kind == "apply").paths')" 6
 }
 
+@test "the preview marks each way to steer git, and links that climb out by a detour" {
+    record -- sh -ec "mkdir -p .git/modules/m/hooks sub; ln -s ../sub .git/hooks
+        touch .git/commondir .git/modules/m/config .git/modules/m/hooks/pre-push sub/.git sub/config
+        ln -s . here; ln -s here/.. detour; ln -s $WORK/../store absolute; ln -s ../here sub/inside"
+    same "$(sandtape apply last --dry-run --json | jq -r '.changes[] | select(.reason).path' | xargs)" \
+        '.git/commondir .git/hooks .git/modules/m/config .git/modules/m/hooks/pre-push absolute detour sub/.git'
+}
+
 @test "whatever changed on the host meanwhile stops the whole apply" {
     mkdir folder
     echo old | tee edited deleted folder/f >mode
