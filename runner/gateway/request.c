@@ -101,6 +101,8 @@ static struct outcome check(struct exchange *x, struct span path, struct span st
 
     if (r->parser.method == HTTP_CONNECT)
         return outcome_of(EACCES, "no tunnels", "CONNECT to %s", buf_text(&r->subject));
+    if (r->parser.method == HTTP_TRACE && span_of(x->connection->proxy_headers).len)
+        return outcome_of(EACCES, "no TRACE", "the proxy would echo its password");
     if (http_fields_count(&r->headers, "Host") > 1)
         return outcome_of(EACCES, "Host mismatch", "the request has several Host headers");
     if (stranger.data)

@@ -217,6 +217,8 @@ JOB
     same "$(echo "$output" | xargs)" "hello hello hello"
     same "$(cat "$LAB/proxy.log")" $'CONNECT proxied.test:443\nGET http://proxied.test/hello'
     lacks "$(part request_head 2)" Proxy-Authorization
+    run -0 online http_proxy=$proxy --allow '*.test' -- curl -sS -X TRACE -H 'Max-Forwards: 0' http://proxied.test/
+    contains "$output" "(no TRACE)"
 
     run ! online HTTPS_PROXY=proxy.test:3128 --allow '*.test' -- \
         curl -s https://proxied.test/ http://inner.test:8000/
