@@ -57,7 +57,10 @@ int stage_new(struct original_run *original, const struct rebuild_options *optio
 
     s->original = original;
     s->root_fd = -1;
-    int rc = scratch_create(store_path(tape_store(original->tape)), &s->scratch, err);
+    const struct store *store = tape_store(original->tape);
+    /* Root makes nothing in a folder that another user could rearrange. */
+    int rc = scratch_create(store_owner(store)->through_sudo ? NULL : store_path(store),
+                            &s->scratch, err);
 
     if (rc < 0 || (rc = fill(s, *options, err)) < 0)
         return rc;
