@@ -332,6 +332,9 @@ static int seal(struct run *r, struct run_outcome *out, struct error *err)
 {
     /* A failure here is the writer's, which reports it. */
     redactor_finish(r->redactor);
+    /* Which files the host has is not for a caller from elsewhere to learn. */
+    if (r->request->principal)
+        json_object_del(r->end.details, "hidden");
     redact_end(r->secrets.all, &r->end);
     r->end.replayable = is_replayable(r);
     /* Both take milliseconds, much of it in waiting for the kernel. */

@@ -80,6 +80,10 @@ bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag)
     for (size_t i = 0; i < s->view.mount_count; i++)
         if (view_within(s->view.mounts[i].path, real))
             return false;
+    /* The job chooses what it fails on, and so what would be suggested. */
+    if (strlist_has(&s->view.homes, real) || hidden_names_credential(path) ||
+        hidden_is_credential(real))
+        return false;
     buf_add_text(flag, "--read ");
     escape_word(flag, span_of(path));
     return true;

@@ -6,10 +6,12 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "base/path.h"
 #include "runner/namespace/view.h"
 
 #define FIRST_PERSON_UID 1000
 #define MAX_SETTINGS_BYTES (1 << 20)
+#define PRIVATE_KEY "PRIVATE KEY-----"
 
 /* Relative to a home, the workspace or an exposed folder. */
 static const char *const credentials[] = {
@@ -103,6 +105,9 @@ static const char *const system_settings[] = {
     "/etc/pip.conf",
 };
 
+/* These are not looked for, but sandtape never suggests showing one. */
+static const char *const key_files[] = { ".env", ".env.*", "*.jks", "*.key", "*.p12", "*.pfx" };
+
 /* Variables of ours that name credentials, each perhaps a list. */
 static const char *const credential_variables[] = {
     "AWS_SHARED_CREDENTIALS_FILE",
@@ -189,21 +194,84 @@ static bool line_holds_secret(const char *line)
     return url && url[3 + strcspn(url + 3, "/@ ")] == '@' && !strstr(line, "://git@");
 }
 
-static void hide_if_secret(struct view *v, const char *path)
+/* One that is too long to look through counts as if it did. */
+static bool holds_secret(const char *path)
 {
     AUTO(buf_free) struct buf text = { 0 };
+    struct span line;
     struct stat st;
-    char *rest;
 
-    if (stat(path, &st) < 0 || !S_ISREG(st.st_mode) ||
-        io_read_file(AT_FDCWD, path, MAX_SETTINGS_BYTES, &text) < 0 || !text.len)
-        return;
-    for (char *line = strtok_r(text.data, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        if (line_holds_secret(line)) {
-            hide(v, path);
-            return;
+    if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
+        return false;
+    if (io_read_file(AT_FDCWD, path, MAX_SETTINGS_BYTES, &text) == -EFBIG)
+        return true;
+    for (struct span rest = buf_span(&text); span_split(&rest, '\n', &line);) {
+        AUTO(mem_drop) char *copy = mem_dup(line.data, line.len);
+
+        if (line_holds_secret(copy))
+            return true;
+    }
+    return false;
+}
+
+static void hide_if_secret(struct view *v, const char *path)
+{
+    if (holds_secret(path))
+        hide(v, path);
+}
+
+static bool matches_any(const char *const *patterns, size_t count, const char *path)
+{
+    for (size_t i = 0; i < count; i++)
+        if (path_matches(patterns[i], span_of(path)))
+            return true;
+    return false;
+}
+
+bool hidden_names_credential(const char *path)
+{
+    return matches_any(credentials, COUNT_OF(credentials), path) ||
+           matches_any(system_credentials, COUNT_OF(system_credentials), path) ||
+           matches_any(key_files, COUNT_OF(key_files), path);
+}
+
+static bool starts_with_private_key(const char *path)
+{
+    AUTO(fd_drop) int name_fd = open(path, O_PATH | O_CLOEXEC);
+    char start[4096];
+    struct stat st;
+
+    if (name_fd < 0 || fstat(name_fd, &st) < 0 || !S_ISREG(st.st_mode))
+        return false;
+    AUTO(fd_drop) int fd = io_reopen(name_fd, O_RDONLY | O_NONBLOCK);
+    ssize_t len = fd < 0 ? fd : io_read_full(fd, start, sizeof(start));
+
+    return len > 0 && memmem(start, (size_t)len, PRIVATE_KEY, strlen(PRIVATE_KEY));
+}
+
+static bool is_named_by_variable(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(credential_variables); i++) {
+        struct span list = span_of(getenv(credential_variables[i])), item;
+
+        while (span_split(&list, ':', &item)) {
+            AUTO(mem_drop) char *named = mem_dup(item.data, item.len);
+            AUTO(mem_drop) char *real = realpath(named, NULL);
+
+            if (real && view_within(path, real))
+                return true;
         }
     }
+    return false;
+}
+
+bool hidden_is_credential(const char *path)
+{
+    bool is_setting = matches_any(settings, COUNT_OF(settings), path) ||
+                      matches_any(system_settings, COUNT_OF(system_settings), path);
+
+    return hidden_names_credential(path) || is_named_by_variable(path) ||
+           (is_setting ? holds_secret(path) : starts_with_private_key(path));
 }
 
 static void hide_credentials_in(struct view *v, const char *folder)

@@ -34,6 +34,9 @@ _Noreturn void job_main(const struct launch *l, int terminal_fd);
 int mounts_make_stage(struct error *err);
 /* Builds the job's tree from the filled stage, and makes it the root. */
 int mounts_build(const struct launch *l, int *failed_mount, struct error *err);
+/* A shell that goes by the mode then tries the exec, which the mount refuses and the tape shows. */
+#define COVER_MODE 0111
+
 /* While building: lays a file that can be neither read nor run over another. */
 int mounts_cover(int target_fd);
 

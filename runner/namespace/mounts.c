@@ -329,7 +329,7 @@ int mounts_build(const struct launch *l, int *failed_mount, struct error *err)
         (rc = add_proc(err)) < 0)
         return rc;
     if (l->spec->policy->no_exec.count) {
-        if (mknod(COVER, S_IFREG, 0) < 0)
+        if (mknod(COVER, S_IFREG, 0) < 0 || chmod(COVER, COVER_MODE) < 0)
             return error_fail(err, errno, "make a cover for forbidden programs");
         if ((rc = programs_forbid(l, root_fd, err)) < 0)
             return rc;

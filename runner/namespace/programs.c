@@ -94,7 +94,8 @@ static int cover_program(int root_fd, const char *path, struct span folders)
                                                                                         : -errno;
     if (fstat(fd, &st) < 0)
         return -errno;
-    if (!S_ISREG(st.st_mode) || st.st_mode == S_IFREG) /* the latter is covered already */
+    /* The latter is covered already. */
+    if (!S_ISREG(st.st_mode) || (st.st_mode == (S_IFREG | COVER_MODE) && st.st_size == 0))
         return 0;
     int rc = mounts_cover(fd);
 

@@ -117,7 +117,7 @@ void sandbox_wait(struct sandbox *s);
 uint64_t sandbox_disk_bytes(const struct sandbox *s);
 /* Once a root job is gone: lists in `details` what it left with another owner or group. */
 void sandbox_list_owners(const struct sandbox *s, json_t *details);
-/* Whether `path` exists on the host but not for the job; if so, appends the flag to expose it. */
+/* Whether the host has `path`, no credential, and the job not; if so, appends the flag for it. */
 bool sandbox_hides(const struct sandbox *s, const char *path, struct buf *flag);
 
 void sandbox_free(struct sandbox *s); /* accepts NULL; kills, waits, and leaves nothing behind */

@@ -85,6 +85,12 @@ static bool expose_manager(struct view *v, const char *folder)
     return false;
 }
 
+/* Whether a link in the project was followed since the count stood at `links`. */
+static bool passed_project(const struct view *v, size_t links)
+{
+    return v->workspace_links > links && !strlist_has(&v->homes, v->workspace);
+}
+
 /* Follows the links among a folder's programs, as pipx and virtual environments make them. */
 static void expose_link_targets(struct view *v, const char *folder, int depth)
 {
@@ -103,7 +109,11 @@ static void expose_link_targets(struct view *v, const char *folder, int depth)
 
         if (strcmp(parent, folder) == 0)
             continue;
+        size_t links = v->workspace_links;
+
         free(view_follow(v, link));
+        if (passed_project(v, links))
+            continue;
         if (span_is(path_name(span_of(parent)), "bin"))
             expose_programs(v, parent, depth + 1);
         else if (!view_is_covered_by(v, real, RULE_SYSTEM))
@@ -180,11 +190,16 @@ void toolchains_expose(struct view *v, char *const *envp)
 
     while (span_split(&path, ':', &item)) {
         AUTO(mem_drop) char *entry = mem_dup(item.data, item.len);
+        size_t links = v->workspace_links;
         AUTO(mem_drop) char *real = entry[0] == '/' ? view_follow(v, entry) : NULL;
 
         if (!real)
             continue;
-        expose_programs(v, is_in_project(v, entry) ? entry : real, 0);
+        if (passed_project(v, links) || is_in_project(v, real)) {
+            expose_interpreter(v, real);
+            continue;
+        }
+        expose_programs(v, real, 0);
         if (!exists_in(real, "rustup"))
             continue;
         if (rustup_home && rustup_home[0] == '/')

@@ -125,6 +125,7 @@ static char *follow(struct view *v, const char *path, bool must_exist)
             errno = ELOOP;
             return NULL;
         }
+        v->workspace_links += view_within(real.data, v->workspace);
         if (!in_root)
             view_add(v, S_IFLNK, real.data, span_from(target, len));
         buf_resize(&real, target[0] == '/' ? 0 : parent_len);
@@ -203,6 +204,7 @@ static void add_places(struct view *v, char *const *envp)
 
 static int add_read(struct view *v, const char *path, const char *store, struct error *err)
 {
+    size_t links = v->workspace_links;
     AUTO(mem_drop) char *real = view_follow(v, path);
     struct stat st;
 
@@ -214,6 +216,13 @@ static int add_read(struct view *v, const char *path, const char *store, struct 
         return error_fail(err, EPERM, "--read %s: the tape store is never shown to a job", path);
     if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
         return error_fail(err, EINVAL, "--read %s: only files and folders can be exposed", path);
+    if (v->workspace_links > links && !hidden_names_credential(path) &&
+        hidden_is_credential(real)) {
+        error_format(err, 0, "--read %s: a link in the workspace leads to credentials, at %s", path,
+                     real);
+        error_remedy(err, "if the job is to have them, name that path itself");
+        return -EPERM;
+    }
     view_add_rule(v, RULE_READ, real);
     return 0;
 }

@@ -72,6 +72,7 @@ struct view {
     char *workspace;
     char *home; /* the job's */
     struct strlist homes;
+    size_t workspace_links; /* followed so far; an earlier job may have made them */
     struct view_rule *rules;
     size_t rule_count;
     struct view_mount *mounts; /* each after the one that holds it; the first is the root */
@@ -119,4 +120,7 @@ int root_describe_mount(const struct view *v, struct view_mount *m, bool writabl
 void toolchains_expose(struct view *v, char *const *envp);
 void hidden_find_homes(struct view *v, const struct store_owner *owner);
 void hidden_add_rules(struct view *v, const struct store_owner *owner);
+/* Whether the name is one that credentials usually have; the second also looks at what is there. */
+bool hidden_names_credential(const char *path);
+bool hidden_is_credential(const char *path);
 void gitconfig_add(struct view *v, const char *host_home);

@@ -39,8 +39,10 @@ static int set_attributes(const struct copier *c, int dir_fd, const char *name,
                           const struct stat *st)
 {
     const struct timespec times[2] = { st->st_atim, st->st_mtim };
-    uid_t uid = c->mount->wants_mapping ? c->id->host_uid : st->st_uid;
-    gid_t gid = c->mount->wants_mapping ? c->id->host_gid : st->st_gid;
+    const struct view_mount *m = c->mount;
+    /* As under a mapped mount, the job gets only what the folder's owner has. */
+    uid_t uid = m->wants_mapping && st->st_uid == m->st.st_uid ? c->id->host_uid : st->st_uid;
+    gid_t gid = m->wants_mapping && st->st_gid == m->st.st_gid ? c->id->host_gid : st->st_gid;
     mode_t mode = st->st_mode & (S_ISDIR(st->st_mode) ? 07777 : 0777);
 
     if ((c->id->privileged && fchownat(dir_fd, name, uid, gid, AT_SYMLINK_NOFOLLOW) < 0) ||

@@ -93,6 +93,12 @@ operations() {
     same "$(result "$(submit 'sleep 600' 'runtime: "short"')" .status)" timeout
 }
 
+@test "a tenant does not learn which files the host has" {
+    touch present
+    serve
+    same "$(result "$(submit "cat $WORK/present")" '[.exit_code, .hidden]')" '[1,[]]'
+}
+
 @test "one idempotency key gives one job, also from many clients at once" {
     serve
     request 'echo once' 'labels: {a: "1", b: "2"}' >request.json

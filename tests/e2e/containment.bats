@@ -253,6 +253,10 @@ s = socket.create_server((\"127.0.0.1\", 80)); socket.create_connection((\"local
         only_outside --no-exec tool "$way"
     done
     run -126 record --no-exec tool -- tool
+    for shell in dash bash; do
+        run -126 sandtape run --sensor "$TEST_SENSOR" --no-exec tool -- $shell -c tool
+        contains "$output" "running $OUTSIDE/bin/tool"
+    done
 }
 
 @test "500 orphans under a limit of 64 processes leave no zombie and fail no fork" {

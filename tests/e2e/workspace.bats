@@ -121,12 +121,42 @@ PY
     mkdir -p .venv/bin && ln -s "$HOME/private/bin/tool" .venv/bin/python && ln -s "$HOME/private/bin" tools
     PATH=$WORK/.venv/bin:$WORK/tools:$PATH
     run -1 record -- cat "$HOME/private/bin/tool"
+    mkdir "$HOME/bin" && ln -s "$WORK/tools/tool" "$HOME/bin/tool" && ln -s "$WORK" "$HOME/project"
+    PATH=$HOME/bin:$HOME/project/tools:$PATH
+    run -1 record -- cat "$HOME/private/bin/tool"
+}
+
+@test "--read follows a link in the workspace, but not to credentials" {
+    mkdir "$HOME/.ssh" "$HOME/rows" && echo key >"$HOME/.ssh/id" && echo row >"$HOME/rows/id"
+    ln -s "$HOME/rows" data
+    same "$(record --read data -- cat data/id)" row
+    ln -sfn "$HOME/.ssh" data
+    run -125 record --read data -- cat data/id
+    contains "$output" "leads to credentials, at $HOME/.ssh"
+    same "$(record --read "$HOME/.ssh" -- cat data/id)" key
 }
 
 @test "a failure on a hidden path names the flag that exposes it" {
     echo rows >"$HOME/data.csv"
     run -1 sandtape run --sensor "$TEST_SENSOR" -- cat "$HOME/data.csv"
     contains "$output" "--read $HOME/data.csv"
+}
+
+@test "no flag is suggested for credentials that a job fails on" {
+    cd "$HOME" && mkdir .ssh
+    touch .ssh/id_ed25519 .env cluster data.csv
+    echo '-----BEGIN EC PRIVATE KEY-----' >deploy
+    echo '//registry.test/:_authToken=abc' >.npmrc
+    cd "$WORK"
+    KUBECONFIG=$HOME/cluster run -1 record --json -- cat "$HOME"/{.ssh/id_ed25519,.env,cluster,deploy,.npmrc,data.csv}
+    same "$(jq -r '.hidden[].path' <<<"$output")" "$HOME/data.csv"
+}
+
+@test "settings that are too long to look through are hidden" {
+    echo 'color=false' >.npmrc
+    record -- test -e .npmrc
+    truncate -s 2M .npmrc
+    run -1 record -- test -e .npmrc
 }
 
 @test "commands are found and refused as a shell would" {
@@ -187,8 +217,16 @@ for _ in range(1200): os.mkdir(\"d\"); os.chdir(\"d\")"'
     mkdir lower upper work merged && echo old >lower/file
     run -0 unshare --mount sh -ec "
         mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,volatile none merged; cd merged
-        $SANDTAPE run --quiet -- sh -ec 'echo new >>file; test -O file; cat file'; cat file"
+        $SANDTAPE run --quiet -- sh -ec 'echo new >>file; test -O file;  cat file'; cat file"
     same "$(xargs <<<"$output")" 'old new old'
+}
+
+@test "in a copy of the workspace, another user's files do not become the job's" {
+    needs_root "to mount a file system that maps no IDs"
+    run -0 unshare --mount sh -ec "
+        mount -t ramfs none $WORK; cd $WORK; echo old >file; install -o 4243 -m 600 file private
+        $SANDTAPE run -- sh -ec 'test -O file; test -e private; test ! -r private'"
+    contains "$output" 'private copy'
 }
 
 @test "the workspace may lie in a private part of a system folder" {
