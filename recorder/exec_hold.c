@@ -83,6 +83,20 @@ static pid_t wait_for_stop(int *status)
     return tid > 0 && WIFSTOPPED(*status) ? tid : -1;
 }
 
+/* The thread wakes on this CPU, whose caches are warm, if it cannot run before it has its own. */
+static void let_go(pid_t tid, int stop, const struct cpu_share *cpu)
+{
+    bool preempts = cpu && sched_getscheduler(0) == SCHED_FIFO;
+
+    if (cpu && !preempts)
+        cpu_share_give_back(cpu, tid);
+    /* If it was killed meanwhile, its parent learns of that only after its tracer. */
+    while (tid > 0 && ptrace(PTRACE_DETACH, tid, 0, stop >> 16 ? 0 : WSTOPSIG(stop)) < 0)
+        tid = wait_for_stop(&stop);
+    if (preempts && tid > 0)
+        cpu_share_give_back(cpu, tid);
+}
+
 static void serve(void *context, const void *request)
 {
     struct exec_hold *h = context;
@@ -118,11 +132,10 @@ static void serve(void *context, const void *request)
         __atomic_add_fetch(&h->hidden, 1, __ATOMIC_RELAXED);
     if (set_held(h, event->pid, false) == &more_files && tid > 0)
         pass_from_now_on(h, file_fd);
-    if (pinned && (tid > 0 || !attached))
-        cpu_share_give_back(&cpu, tid > 0 ? tid : event->pid);
-    /* If it was killed meanwhile, its parent learns of that only after its tracer. */
-    while (tid > 0 && ptrace(PTRACE_DETACH, tid, 0, stop >> 16 ? 0 : WSTOPSIG(stop)) < 0)
-        tid = wait_for_stop(&stop);
+    if (tid > 0)
+        let_go(tid, stop, pinned ? &cpu : NULL);
+    else if (pinned && !attached)
+        cpu_share_give_back(&cpu, event->pid);
     cpu_share_leave(&cpu);
 }
 
