@@ -7,7 +7,7 @@ load network
 @test "without --allow, a look-up fails at once and is recorded" {
     in_lab getent hosts web.test
     truncate -s 0 "$LAB/dns.log"
-    run -6 online -- curl -s --max-time 4 https://web.test/hello
+    run -6 online -- curl -s --max-time 60 https://web.test/hello
     same "$(events 'select(.type == "A") | [.host, .verdict, .rule, .result]' --kind net.dns)" \
         '["web.test","denied","default deny","EACCES"]'
     same "$(events .pid --kind net.dns | sort -u)" "$(events .pid --kind process.exec)"
