@@ -5,8 +5,8 @@
 #include "base/mem.h"
 #include "base/path.h"
 #include "runner/box/layer_state.h"
-#include "runner/namespace/sandbox.h"
 #include "runner/namespace/walk.h"
+#include "store/store.h"
 
 struct restoring {
     struct layer *layer;
@@ -98,15 +98,9 @@ static int enter(void *context, const char *path, struct layer_node *node)
                : 0;
 }
 
-static unsigned owner_in_box(unsigned saved, unsigned jobs)
-{
-    return saved - SANDBOX_ID_BASE < SANDBOX_ID_COUNT ? saved : jobs;
-}
-
 static int leave(void *context, const char *path, struct layer_node *node)
 {
     struct restoring *r = context;
-    const struct recorder_target *target = r->layer->jobfs.target;
     struct stat st = { 0 };
 
     if (!node->number)
@@ -116,8 +110,7 @@ static int leave(void *context, const char *path, struct layer_node *node)
     int rc = MIN(MIN(fd, at.dir_fd), 0);
 
     if (rc == 0 && geteuid() == 0 &&
-        fchownat(at.dir_fd, at.name, owner_in_box(st.st_uid, target->uid),
-                 owner_in_box(st.st_gid, target->gid), AT_SYMLINK_NOFOLLOW) < 0)
+        fchownat(at.dir_fd, at.name, st.st_uid, st.st_gid, AT_SYMLINK_NOFOLLOW) < 0)
         rc = -errno;
     if (rc == 0)
         rc = layer_set_attributes(at.dir_fd, at.name, &st);

@@ -38,6 +38,17 @@ static void retire(struct saving *s, struct layer_node *node, bool with_children
         map_clear(&node->children, layer_node_free);
 }
 
+/* Under sudo a stand-in is the user's, so the job would get it back as its own. */
+static bool would_open_up(const struct layer *l, int fd, const struct stat *st)
+{
+    const struct recorder_target *target = l->jobfs.target;
+    struct stat shelf;
+
+    return target->has_right && st->st_uid != target->uid && !S_ISLNK(st->st_mode) &&
+           (fstat(l->fd, &shelf) < 0 || shelf.st_uid != 0) &&
+           !target->has_right(target->context, fd, S_ISDIR(st->st_mode) ? X_OK : R_OK);
+}
+
 static int make_stand_in(struct saving *s, int fd, const struct stat *st, uint64_t number)
 {
     struct layer_name name = layer_name(number);
@@ -68,6 +79,8 @@ static int save_name(struct saving *s, struct layer_node *node, int fd, const st
     if (node->number && memcmp(&stamp, &node->stamp, sizeof(stamp)) == 0 &&
         !(known && known->written))
         return 0;
+    if (would_open_up(s->layer, fd, st))
+        return -EACCES;
     retire(s, node, !S_ISDIR(st->st_mode));
     node->number = ++s->layer->last_number;
     node->stamp = stamp;

@@ -231,6 +231,19 @@ name"; chmod 500 replaced'
     same "$(inside 'stat -c "%u %a" d/f')" "4321 4755"
     sandtape box get b d out
     same "$(find "$SANDTAPE_HOME"/{boxes,snapshots} out -not -uid 4321)" ""
+    install -m 600 /etc/hostname private
+    create c
+    run -125 sandtape box exec c -- mv private moved
+    contains "$output" "moved: Permission denied"
+}
+
+@test "another user's private file does not become the job's when the box starts again" {
+    needs_root "to make one"
+    install -o 4243 -m 600 /etc/hostname private
+    create b
+    inside 'mv private moved'
+    sandtape box stop b
+    inside 'test -e moved && test ! -r moved'
 }
 
 @test "a box expires, running or stopped" {
