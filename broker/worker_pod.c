@@ -40,7 +40,7 @@ int work_run_in_pod(const struct work *w, struct run_request request, struct pol
     if (lack)
         snprintf(pod.refusal, sizeof(pod.refusal),
                  "its policy asks for %s, which a pod does not have", lack);
-    int rc = lack ? error_fail(err, ENOTSUP, "%s", pod.refusal) : run_job(&request, &outcome, err);
+    int rc = lack ? 0 : run_job(&request, &outcome, err);
 
     if (rc == -ECANCELED && !is_check)
         json_set_bytes(w->report, "status", span_of("cancelled"));
@@ -50,5 +50,6 @@ int work_run_in_pod(const struct work *w, struct run_request request, struct pol
 
         json_set_bytes(w->report, "reason", span_of(reason));
     }
-    return rc == -ECANCELED ? 0 : rc;
+    /* The reason says all there is to say of these. */
+    return rc == -ECANCELED || rc == -EHOSTDOWN ? 0 : rc;
 }

@@ -164,6 +164,18 @@ static void say_guest(struct report *r)
         say_console(r, span_of(json_string_value(json_object_get(ending, "console"))));
 }
 
+static void say_pod(struct report *r)
+{
+    const json_t *pod = json_object_get(r->start->details, "pod");
+
+    if (!pod)
+        return;
+    r->sheet.label = "Pod";
+    sheet_line(&r->sheet, COLOR_NONE, "of the image %s, on the node %s",
+               json_string_value(json_object_get(pod, "image")) ?: "unknown",
+               json_string_value(json_object_get(pod, "node")) ?: "unknown");
+}
+
 static void say_change(struct report *r, const struct summary_change *change)
 {
     bool created = strcmp(change->change, "created") == 0;
@@ -446,6 +458,7 @@ void report_full(FILE *out, const struct summary *s, bool all)
     say_origin(&r);
     say_sandbox(&r);
     say_guest(&r);
+    say_pod(&r);
     say_inputs(&r);
     say_changes(&r, "");
     say_deleted_scripts(&r);

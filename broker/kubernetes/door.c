@@ -16,6 +16,7 @@
 enum {
     MAX_STRANGERS = DOOR_SPARE_FDS,
     HANDSHAKE_S = 10,
+    UNREAD_S = 300, /* after which a worker that takes nothing loses its connection */
 };
 
 TAILQ_HEAD(visitors, visitor);
@@ -75,6 +76,7 @@ static void answer(struct visitor *v)
     if (verdict != LINE_ADMITTED)
         return;
     evtimer_del(v->deadline);
+    bufferevent_set_timeouts(v->stream, NULL, &(struct timeval){ .tv_sec = UNREAD_S });
     TAILQ_REMOVE(&d->strangers, v, link);
     TAILQ_INSERT_TAIL(&d->workers, v, link);
     d->stranger_count--;

@@ -40,7 +40,7 @@ static struct pod_run *self(struct backend *b)
     return (struct pod_run *)((char *)b - offsetof(struct pod_run, backend));
 }
 
-/* 1 if `fd` is ready, 0 after the time (-1 for none), or -ECANCELED. */
+/* What `fd` is ready for; 0 after the time (-1 for none); or -ECANCELED. */
 static int await(struct pod_run *p, int fd, short events, int64_t timeout_ms)
 {
     struct pollfd fds[] = { { fd, events, 0 }, { p->request->cancel_fd, POLLIN, 0 } };
@@ -48,18 +48,18 @@ static int await(struct pod_run *p, int fd, short events, int64_t timeout_ms)
     if (TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), (int)MIN(timeout_ms, INT32_MAX))) < 0)
         return error_code(errno);
     p->cancelled |= fds[1].revents != 0;
-    return p->cancelled ? -ECANCELED : fds[0].revents != 0;
+    return p->cancelled ? -ECANCELED : fds[0].revents;
 }
 
-/* False if none came. */
-static bool take_letter(struct pod_run *p, int64_t timeout_ms)
+static void take_letter(struct pod_run *p, int64_t timeout_ms)
 {
     AUTO(letter_free) struct letter letter = LETTER_INIT;
 
-    if (await(p, p->letters_fd, POLLIN, timeout_ms) <= 0 ||
-        letter_receive(p->letters_fd, 0, &letter) < 0)
-        return false;
-    const char *fault = json_string_value(json_object_get(letter.body, "fault"));
+    if (await(p, p->letters_fd, POLLIN, timeout_ms) <= 0)
+        return;
+    const char *fault = letter_receive(p->letters_fd, 0, &letter) == -EPIPE
+                            ? "the broker stopped while it ran"
+                            : json_string_value(json_object_get(letter.body, "fault"));
 
     if (fault) {
         snprintf(p->cause, sizeof(p->cause), "%s", fault);
@@ -68,7 +68,6 @@ static bool take_letter(struct pod_run *p, int64_t timeout_ms)
         p->facts = json_incref(json_object_get(letter.body, "pod"));
         p->peer.port_fd = fd_take(&letter.stdio[0]);
     }
-    return true;
 }
 
 static const char *explain(struct peer *peer, bool silent)
@@ -148,7 +147,8 @@ static int ask_for_pod(struct pod_run *p, struct error *err)
     close(ends[1]);
     if (rc < 0)
         return error_set(err, rc, "ask the broker for a pod");
-    if (take_letter(p, -1) && p->peer.port_fd >= 0)
+    take_letter(p, -1);
+    if (p->peer.port_fd >= 0)
         return 0;
     return error_fail(err, EHOSTDOWN, "%s", *p->cause ? p->cause : "the broker gave it no pod");
 }
@@ -158,11 +158,11 @@ static int put_bytes(void *pod_run, struct span bytes)
     struct pod_run *p = pod_run;
 
     for (struct span sent; bytes.len > 0;) {
-        int rc = await(p, p->peer.port_fd, POLLOUT, p->peer.silence_ms);
+        int rc = await(p, p->peer.port_fd, POLLIN | POLLOUT, p->peer.silence_ms);
 
         p->silent = rc == 0;
-        if (rc <= 0)
-            return rc ?: -EPIPE;
+        if (rc != POLLOUT)
+            return rc < 0 ? rc : -EPIPE;
         ssize_t len = send(p->peer.port_fd, bytes.data, bytes.len, MSG_NOSIGNAL);
 
         if (len < 0 && errno != EAGAIN && errno != EINTR)
@@ -188,7 +188,7 @@ static int boot(struct pod_run *p, struct error *err)
     wire_add(&hello, FRAME_HELLO, WIRE_VERSION, span_of(SANDTAPE_VERSION));
     int rc = put_bytes(p, buf_span(&hello)) ?: cargo_send(s->job->workspace, put_bytes, p, err);
 
-    /* A worker that has hung up may have said why. */
+    /* A worker that speaks or hangs up before it has all is failing, and may say why. */
     if (rc < 0 && rc != -EPIPE)
         return rc;
     if (p->silent)

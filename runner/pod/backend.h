@@ -16,7 +16,7 @@ struct pod_request {
     int cancel_fd; /* as the run's; `open` then fails with -ECANCELED */
     const char *run, *job;
     int64_t silence_ms;
-    char refusal[256]; /* set when `open` fails for a cause that the tenant may know */
+    char refusal[256]; /* for the tenant, if `open` fails; with -EHOSTDOWN it is the whole error */
 };
 
 extern const struct backend_ops pod_backend;

@@ -4,6 +4,8 @@
 
 load common
 
+INSIDE=() # a command that takes the broker and its clients into another network
+
 broker_setup() {
     common_setup
     EXAMPLES=$ROOT/docs/examples
@@ -43,7 +45,7 @@ runtime() {
 serve() {
     printf '%s\n' '[server]' 'listen = 127.0.0.1:0' "$@" >broker.ini
     : >greeting
-    "$SANDTAPE" serve --config broker.ini >greeting 2>>log 3>&- &
+    "${INSIDE[@]}" "$SANDTAPE" serve --config broker.ini >greeting 2>>log 3>&- &
     BROKER=$!
     eventually grep -q listening greeting
     URL=$(sed -n '1s/listening on //p' greeting)
@@ -57,7 +59,8 @@ crash() {
 
 # api PATH [CURL_FLAGS]: prints the body, and leaves the head in the file `headers`.
 api() {
-    curl -sS --noproxy '*' --max-time 60 -D headers -H "Authorization: Bearer $TOKEN" "${@:2}" "$URL$1"
+    "${INSIDE[@]}" curl -sS --noproxy '*' --max-time 60 -D headers \
+        -H "Authorization: Bearer $TOKEN" "${@:2}" "$URL$1"
 }
 
 # code PATH [CURL_FLAGS]: prints the status, and leaves the body in the file `body`.

@@ -11,17 +11,22 @@ certificate() {
         -keyout "$1.key" -out "$1.crt" 2>/dev/null
 }
 
-setup() {
+cluster_setup() {
     TEST_SENSOR=auto broker_setup
     certificate api
     echo first >api.token
-    python3 -S "$MOCKS/api_server.py" "$SANDTAPE" 2>api.log 3>&- &
+    "${INSIDE[@]}" python3 -S "$MOCKS/api_server.py" "$SANDTAPE" 2>api.log 3>&- &
     API_SERVER=$!
     eventually test -s ports
     read -r API_PORT WORKER_PORT <ports
 }
 
+setup() {
+    cluster_setup
+}
+
 teardown() {
+    [[ ${API_SERVER-} ]] || return 0
     local failed=0
     broker_teardown || failed=1
     kill "$API_SERVER"
@@ -33,7 +38,7 @@ teardown() {
 
 # serve_cluster [INI_LINE...]: the lines go under [kubernetes].
 serve_cluster() {
-    serve 'launcher = kubernetes' 'workers = 8' '[kubernetes]' 'image = sandtape:test' \
+    serve 'launcher = kubernetes' 'workers = 16' '[kubernetes]' 'image = sandtape:test' \
         'namespace = jobs' "api = https://${API_HOST:-127.0.0.1}:$API_PORT" \
         "api-ca = ${API_CA:-api.crt}" "api-token = ${API_TOKEN:-api.token}" \
         "worker-listen = 127.0.0.1:$WORKER_PORT" "worker-address = 127.0.0.1:$WORKER_PORT" "$@"
@@ -41,7 +46,8 @@ serve_cluster() {
 
 # cluster METHOD [JSON]: see api_server.py.
 cluster() {
-    curl -sSf --noproxy '*' --cacert api.crt -d "${2:-{\}}" "https://127.0.0.1:$API_PORT/control/$1"
+    "${INSIDE[@]}" curl -sSf --noproxy '*' --cacert api.crt -d "${2:-{\}}" \
+        "https://127.0.0.1:$API_PORT/control/$1"
 }
 
 # on RUN METHOD [MEMBERS]
@@ -64,19 +70,24 @@ has_jobs() {
     same "$(cluster runs | tr -d '[]",')" "$*"
 }
 
-# held [CODE]: submits a job whose pod is not started, and prints its ID.
+# held [CODE [MORE_JSON]]: submits a job whose pod is not started, and prints its ID.
 held() {
     local id
-    id=$(submit "${1:-echo ran}")
+    id=$(submit "${1:-echo ran}" "${@:2}")
     eventually test -s "$id.json"
     echo "$id"
+}
+
+# await_output ID: the follower stays until the job ends.
+await_output() {
+    grep -q -m 1 '^event: stdout' < <(api "/jobs/$1/events" -N -D /dev/null 2>/dev/null 3>&-)
 }
 
 # running: submits a job that stays, and prints its ID once its output is on the tape.
 running() {
     local id
     id=$(submit 'echo began; exec sleep 300')
-    eventually has_printed "$id" began
+    await_output "$id"
     echo "$id"
 }
 
@@ -87,4 +98,28 @@ ending() {
 
 token_of() {
     jq -r '.spec.template.spec.containers[0].env[] | select(.name == "SANDTAPE_TOKEN").value' "$1.json"
+}
+
+# rogue RUN TRICK [TOKEN]: see rogue.py.
+rogue() {
+    python3 -S "$MOCKS/rogue.py" "$WORKER_PORT" "$1" "${3:-$(token_of "$1")}" "$2" 3>&-
+}
+
+# worker RUN TOKEN: a real one, apart from the cluster.
+worker() {
+    SANDTAPE_BROKER=127.0.0.1:$WORKER_PORT SANDTAPE_RUN=$1 SANDTAPE_TOKEN=$2 sandtape serve-pod
+}
+
+# waiting REASON: the status of such a pod.
+waiting() {
+    echo "{\"phase\": \"Pending\", \"containerStatuses\":
+        [{\"state\": {\"waiting\": {\"reason\": \"$1\", \"message\": \"inner words\"}}}]}"
+}
+
+# sealed_with_gap ID REASON
+sealed_with_gap() {
+    local status=0
+    sandtape verify "$1" >/dev/null || status=$?
+    same "$status $(sandtape events "$1" --kind record.gap --json | jq -r .reason)" "3 $2" &&
+        [[ $(result "$1" .citation) == sandtape:* ]]
 }

@@ -47,6 +47,7 @@ class Cluster:
         self.threads = []
         self.pods = "run"
         self.refusals = []
+        self.scratch = ""
         self.frozen = False
 
     def publish(self, kind, run, change="MODIFIED"):
@@ -59,13 +60,17 @@ class Cluster:
         run = job["metadata"]["name"].removeprefix("sandtape-")
         if run in self.objects["jobs"]:
             return 409, {"message": "already exists"}
-        with open(f"{run}.json", "w") as file:
+        with open("job.new", "w") as file:
             json.dump(job, file)
+        os.rename("job.new", f"{run}.json")
         job["metadata"]["uid"] = str(uuid.uuid4())
         self.objects["jobs"][run] = job
         self.publish("jobs", run, "ADDED")
         if isinstance(self.pods, dict) and "event" in self.pods:
-            self.objects["events"][run] = {"metadata": {}, "message": self.pods["event"]}
+            self.objects["events"][run] = {
+                "selector": f"reason=FailedCreate,involvedObject.name=sandtape-{run}",
+                "message": self.pods["event"],
+            }
             return 201, job
         pod = copy.deepcopy(job["spec"]["template"])
         pod["metadata"].update(name=f"sandtape-{run}-x", ownerReferences=[job["metadata"]])
@@ -90,6 +95,7 @@ class Cluster:
     def set(self, **settings):
         """pods: "run", "hold", a pod's status, or {"event": why there is none}.
         refusals: for each coming POST, [status, message, headers]; 0 makes the Job and hangs up.
+        scratch: what to append to the path of a worker's scratch space.
         frozen: watches tell nothing."""
         vars(self).update(settings)
 
@@ -109,7 +115,7 @@ class Cluster:
                 container["command"],
                 executable=f"/proc/self/fd/{self.program}",
                 pass_fds=[self.program],
-                env=env | {"SANDTAPE_SCRATCH": scratch},
+                env=env | {"SANDTAPE_SCRATCH": scratch + self.scratch},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -172,8 +178,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(text)
 
     def selected(self, item):
-        if "labelSelector" not in self.query:
-            return True
+        if "fieldSelector" in self.query:
+            return self.query["fieldSelector"] == item["selector"]
         name, value = self.query["labelSelector"].split("=")
         return item["metadata"]["labels"].get(name) == value
 
