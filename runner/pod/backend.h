@@ -1,10 +1,12 @@
 /*
  * The broker's side of a run in a pod. The pod is a guest, and as little trusted: the gateway, the
- * secrets, the tape and the key stay here. Whoever makes pods is reached by letters on a socket:
- *     to it, on the desk     {run, job, timeout_ms, memory_bytes, disk_bytes, workspace_bytes,
- * millicpus}, with a socket for its answers. The pod is removed when that closes. from it {pod:
- * facts to seal}, with the port, once the worker has claimed the run {fault: a phrase for the
- * tenant, out_of_memory}, once the pod has failed
+ * secrets, the tape and the key stay here.
+ *
+ * Whoever makes pods gets a letter on the desk, with `run`, `job`, `timeout_ms`, `memory_bytes`,
+ * `disk_bytes`, `workspace_bytes`, `millicpus` and a socket. It removes the pod when that socket
+ * closes, and until then sends on it:
+ *     {pod}                    facts to seal, with the port, once a worker has claimed the run
+ *     {fault, out_of_memory}   a phrase for the tenant, once the pod has failed
  */
 #pragma once
 

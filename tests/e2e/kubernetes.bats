@@ -74,7 +74,7 @@ load kubernetes
     run ! grep POST requests
 
     cluster set '{"scratch": "/missing"}'
-    head -c 20000000 /dev/zero >large
+    head -c 12000000 /dev/zero >large
     same "$(ending "$(submit true "input_ids: [\"$(upload large @large)\"]")")" \
         "failed: its worker could not set the job up; the broker's log has the cause"
     grep -q 'make scratch space' log
