@@ -33,8 +33,7 @@ int box_for_each(const struct cli_args *args, box_action_fn *act, struct error *
     return rc;
 }
 
-static int report(const struct cli_args *args, struct store *store, const char *id,
-                  struct error *err)
+int box_report(const struct cli_args *args, struct store *store, const char *id, struct error *err)
 {
     AUTO(tape_drop) struct tape *tape = NULL;
     AUTO(summary_free) struct summary summary = { 0 };
@@ -79,7 +78,7 @@ int box_run_command(const struct cli_args *args, char *const *argv, struct error
     if (outcome.ending.mid_line && (!quiet || rc < 0))
         fputc('\n', stderr);
     if (!quiet && (outcome.citation[0] || (json && outcome.id[0]))) {
-        int reported = report(args, caller.store, outcome.id, rc < 0 ? NULL : err);
+        int reported = box_report(args, caller.store, outcome.id, rc < 0 ? NULL : err);
 
         rc = rc < 0 ? rc : reported;
     }
@@ -87,24 +86,4 @@ int box_run_command(const struct cli_args *args, char *const *argv, struct error
     if (rc == 0 && outcome.ending.interrupted_by_key && fflush(NULL) == 0)
         kill(0, SIGINT);
     return rc < 0 ? rc : outcome.exit_status;
-}
-
-int box_report_copy(const struct cli_args *args, struct store *store,
-                    const struct run_outcome *outcome, struct error *err)
-{
-    if (cli_has(args, "json"))
-        return report(args, store, outcome->id, err);
-    if (!cli_has(args, "quiet"))
-        fprintf(stderr, "%s\n", outcome->citation);
-    return 0;
-}
-
-char *box_last_name(const char *path)
-{
-    struct span rest = span_of(path), last = span_of(".");
-
-    for (struct span name; span_split(&rest, '/', &name);)
-        if (name.len)
-            last = span_is(name, "..") ? span_of(".") : name;
-    return mem_dup(last.data, last.len);
 }

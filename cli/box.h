@@ -14,8 +14,5 @@ typedef int box_action_fn(const struct box_caller *caller, const char *name, str
 int box_for_each(const struct cli_args *args, box_action_fn *act, struct error *err);
 /* Runs a command with this process's streams, reports as `run` does, and returns its status. */
 int box_run_command(const struct cli_args *args, char *const *argv, struct error *err);
-/* Says how a `put` or `get` went: its citation, or with --json its result object. */
-int box_report_copy(const struct cli_args *args, struct store *store,
-                    const struct run_outcome *outcome, struct error *err);
-/* The last name in a path, with or without slashes after it; "." for none. The caller frees it. */
-char *box_last_name(const char *path);
+/* Prints a run's result object with --json, and otherwise its summary. */
+int box_report(const struct cli_args *args, struct store *store, const char *id, struct error *err);
