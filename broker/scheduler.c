@@ -83,17 +83,13 @@ static void active_free(void *active)
     free(a);
 }
 
-/*
- * The tape is made, and entered in the ledger, before any of the job runs. But a box outlives the
- * broker, and may still have the command in its own queue.
- */
+/* The tape is made, and entered in the ledger, before any of the job runs. */
 static bool never_began(const struct scheduler *s, const struct active *a)
 {
     struct error unused;
 
     return a->attempt == ATTEMPT_AFTER_BROKER && json_object_size(a->report) == 0 &&
-           !json_object_get(a->job.request, "box") && !a->job.reason &&
-           !chronicle_explain_absence(s->with.store, a->job.id, &unused);
+           !a->job.reason && !chronicle_explain_absence(s->with.store, a->job.id, &unused);
 }
 
 static struct job_end ending_of(const struct active *a)
@@ -107,6 +103,11 @@ static struct job_end ending_of(const struct active *a)
     struct job_end end = { .status = member_text(a->report, "status"),
                            .report = a->report,
                            .cpu_ms = member_int(a->report, "cpu_ms") };
+
+    /* A box outlives a worker. It ends the command of one that is lost, and seals the tape. */
+    if (json_object_get(a->job.request, "box") && a->attempt != ATTEMPT_RUN && !a->job.reason &&
+        strcmp(end.status, "cancelled") == 0)
+        end.status = "interrupted";
     bool unfinished = !*end.status || strcmp(end.status, "interrupted") == 0;
 
     if (!*end.status)

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "broker/api/api.h"
+#include "broker/box_meter.h"
 #include "broker/kubernetes/door.h"
 #include "broker/log.h"
 #include "store/key.h"
@@ -26,6 +27,7 @@ static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP };
 struct broker {
     struct api api;
     struct launcher *launcher;
+    struct box_meter *meter;
     struct event *tick, *signals[COUNT_OF(handled_signals)];
     int64_t cancel_at_ns; /* once it is stopping */
     int lock_fd;
@@ -36,6 +38,7 @@ static void broker_free(struct broker *b)
     http_server_free(b->api.server);
     if (b->launcher)
         b->launcher->ops->free(b->launcher);
+    box_meter_free(b->meter);
     scheduler_free(b->api.scheduler);
     broker_db_free(b->api.db);
     for (size_t i = 0; i < COUNT_OF(b->signals) && b->tick; i++)
@@ -180,7 +183,9 @@ int broker_serve(struct store *store, const struct broker_config *config, struct
     key_free(TAKE(key)); /* it only had to exist, for GET /key */
     if (!(b.api.base = event_base_new()))
         return error_set(err, errno, "make an event loop");
-    if ((rc = open_server(&b, &greeting, err)) < 0 || (rc = open_scheduler(&b, &greeting, err)) < 0)
+    if ((rc = open_server(&b, &greeting, err)) < 0 ||
+        (rc = open_scheduler(&b, &greeting, err)) < 0 ||
+        (rc = box_meter_start(store, &b.meter, err)) < 0)
         return rc;
     b.tick = event_new(b.api.base, -1, EV_PERSIST, on_tick, &b);
     event_add(b.tick, &(struct timeval){ .tv_sec = 1 });

@@ -19,7 +19,9 @@
 #include "store/json.h"
 
 enum {
-    MAX_ORDER_BYTES = 256 << 20
+    MAX_ORDER_BYTES = 256 << 20,
+    BOX_PAUSE_MS = 20,
+    BOX_PATIENCE_MS = 120000,
 };
 
 /* The watcher outlives every function here. */
@@ -103,24 +105,19 @@ int work_run_step(const struct work *w, const char *name, struct stage *stage, c
 }
 
 static int put_inputs(const struct work *w, const struct box_caller *caller, struct stage *stage,
-                      json_t *report, struct error *err)
+                      struct error *err)
 {
     const json_t *facts = json_object_get(w->order, "details");
     const json_t *inputs = json_object_get(facts, "inputs");
-    json_t *puts = json_array();
     int rc = json_array_size(inputs) ? stage_open(stage, err) : 0;
 
-    json_object_set_new(report, "puts", puts);
     if (rc == 0)
         rc = work_stage_inputs(w, stage, "", err);
     for (size_t i = 0; i < json_array_size(inputs) && rc == 0; i++) {
         const char *name = member_text(json_array_get(inputs, i), "name");
         AUTO(mem_drop) char *path = mem_printf("%s/%s", stage->path, name);
-        struct run_outcome outcome = { 0 };
 
-        rc = box_put(caller, member_text(facts, "box"), path, name, &outcome, err);
-        if (outcome.id[0])
-            json_array_append_new(puts, json_string(outcome.id));
+        rc = box_put(caller, member_text(facts, "box"), path, name, NULL, err);
     }
     return rc;
 }
@@ -132,7 +129,7 @@ static int run_in_box(const struct work *w, struct stage *stage, json_t *report,
     struct box_caller caller = { w->store, member_text(facts, "tenant"), request.principal };
     char *argv[] = { "sh", "-c", (char *)member_text(w->order, "code"), NULL };
     struct run_outcome outcome;
-    int rc = put_inputs(w, &caller, stage, report, err);
+    int rc = put_inputs(w, &caller, stage, err);
 
     request.argv = argv;
     if (rc == 0)
@@ -141,7 +138,25 @@ static int run_in_box(const struct work *w, struct stage *stage, json_t *report,
     if (rc == -EBUSY || rc == -ENOENT)
         json_set_bytes(report, "refusal",
                        span_of(rc == -EBUSY ? "its box is paused or busy" : "its box is gone"));
-    return rc;
+    if (rc == -ECANCELED)
+        json_set_bytes(report, "status", span_of("cancelled"));
+    return rc == -ECANCELED ? 0 : rc;
+}
+
+/* A box that has lost its client takes a few seconds at most to end the command and seal its tape.
+ */
+static int await_box(const struct work *w, struct tape *tape, struct error *err)
+{
+    bool in_box = json_object_get(json_object_get(w->order, "details"), "box");
+    int rc = 0;
+
+    for (int waited_ms = 0;
+         in_box && rc >= 0 && tape_end(tape)->status == RUN_RUNNING && waited_ms < BOX_PATIENCE_MS;
+         waited_ms += BOX_PAUSE_MS) {
+        usleep(BOX_PAUSE_MS * 1000);
+        rc = tape_refresh(tape, err);
+    }
+    return MIN(rc, 0);
 }
 
 static int run_code(const struct work *w, struct stage *stage, json_t *report, struct error *err)
@@ -172,7 +187,7 @@ static int fill_report(const struct work *w, json_t *report, struct error *err)
     AUTO(tape_drop) struct tape *tape = NULL;
     int rc = tape_open(w->store, member_text(w->order, "id"), &tape, err);
 
-    if (rc < 0)
+    if (rc < 0 || (rc = await_box(w, tape, err)) < 0)
         return rc == -ENOENT ? 0 : rc;
     const struct run_end *end = tape_end(tape);
 

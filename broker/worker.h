@@ -10,7 +10,6 @@
  * A report has
  *     status     the run's; absent if there is no tape
  *     exit_code, citation, cpu_ms, artifacts, rejected_artifacts, artifacts_truncated, check
- *     puts       the runs that brought its inputs into a box
  *     refusal    why its box would not run it, for the tenant
  *     reason     why its pod would not run it or was lost, for the tenant
  *     error      what went wrong with sandtape itself, if anything

@@ -1,7 +1,7 @@
 /*
  * The folder that holds a user's tapes, key and shared content:
  *     tapes/ID.tape   one for each run; ID.tape-wal and -shm lie beside it until it is sealed
- *     last            a link to the tape that was started last
+ *     last            a link to the tape of the command that was started last
  *     shared.db       system files, kept once
  *     key.pem, key.pub
  */

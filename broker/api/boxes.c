@@ -41,12 +41,9 @@ static int describe(struct errand *e, struct error *err)
     return rc;
 }
 
-static int run_errand(struct feed *f, void *errand, struct error *err)
+/* The error's own words may name files of the host. */
+int feed_box_failure(struct feed *f, int rc)
 {
-    struct errand *e = errand;
-    int rc = e->act(e, err);
-
-    /* The error's own words may name files of the host. */
     if (rc == -ENOENT)
         return feed_problem(f, PROBLEM_NOT_FOUND, "there is no box or snapshot of that name");
     if (rc == -EEXIST)
@@ -55,8 +52,16 @@ static int run_errand(struct feed *f, void *errand, struct error *err)
         return feed_problem(f, PROBLEM_CONFLICT, "the box is paused or busy");
     if (rc == -EMLINK)
         return feed_problem(f, PROBLEM_CONFLICT, "the tenant has as many as it may; delete one");
+    return rc == -EPIPE ? -EIO : rc;
+}
+
+static int run_errand(struct feed *f, void *errand, struct error *err)
+{
+    struct errand *e = errand;
+    int rc = e->act(e, err);
+
     if (rc < 0)
-        return rc == -EPIPE ? -EIO : rc;
+        return feed_box_failure(f, rc);
     return e->reply ? feed_json(f, e->status, TAKE(e->reply)) : feed_begin(f, 204, NULL, 0);
 }
 
@@ -101,8 +106,7 @@ static bool names_one(struct call *c, const json_t *body, const char *member)
     return !reply_begun(c->request);
 }
 
-/* The box that the path names, as its tenant sees it. */
-static json_t *find_box(struct call *c)
+json_t *call_box(struct call *c)
 {
     struct box_caller caller = { c->api->store, c->token.tenant, NULL };
     AUTO(json_drop) json_t *box = NULL;
@@ -116,7 +120,7 @@ static json_t *find_box(struct call *c)
 
 static void act_on_box(struct call *c, int (*act)(struct errand *e, struct error *err))
 {
-    AUTO(json_drop) json_t *box = find_box(c);
+    AUTO(json_drop) json_t *box = call_box(c);
 
     if (box)
         start_errand(c, c->id, &(struct errand){ .act = act });
@@ -169,7 +173,8 @@ void post_box(struct call *c)
     if (!body || !names_one(c, body, "name") ||
         (json_object_get(body, "from") && !names_one(c, body, "from")))
         return;
-    if (!runtime_find_granted(c, member_text(body, "runtime"), true, &how.runtime)) {
+    if (!runtime_find_granted(c, member_text(body, "runtime"), true, &how.runtime) ||
+        !call_admit(c, 0, &(struct tenant){ 0 })) {
         runtime_list_free(&how.runtime);
         return;
     }
@@ -202,7 +207,7 @@ void get_snapshots(struct call *c)
 
 void get_box(struct call *c)
 {
-    json_t *box = find_box(c);
+    json_t *box = call_box(c);
 
     if (box)
         reply_json(c->request, 200, box);
@@ -235,7 +240,10 @@ static int thaw(struct errand *e, struct error *err)
 
 void resume_box(struct call *c)
 {
-    act_on_box(c, thaw);
+    AUTO(json_drop) json_t *box = call_box(c);
+
+    if (box && call_admit(c, 0, &(struct tenant){ 0 }))
+        start_errand(c, c->id, &(struct errand){ .act = thaw });
 }
 
 static int snapshot(struct errand *e, struct error *err)
@@ -253,10 +261,11 @@ static int snapshot(struct errand *e, struct error *err)
 
 void snapshot_box(struct call *c)
 {
-    AUTO(json_drop) json_t *box = find_box(c);
+    AUTO(json_drop) json_t *box = call_box(c);
     AUTO(json_drop) json_t *body = box ? call_json(c, "name") : NULL;
 
-    if (body && names_one(c, body, "name"))
+    if (body && names_one(c, body, "name") &&
+        call_admit(c, member_int(box, "bytes"), &(struct tenant){ 0 }))
         start_errand(c, c->id,
                      &(struct errand){ .act = snapshot, .status = 201, .body = TAKE(body) });
 }
@@ -273,7 +282,7 @@ void delete_snapshot(struct call *c)
 
 void exec_in_box(struct call *c)
 {
-    AUTO(json_drop) json_t *box = find_box(c);
+    AUTO(json_drop) json_t *box = call_box(c);
     AUTO(json_drop)
     json_t *body = box ? call_json(c, "command,input_ids,idempotency_key,labels") : NULL;
     json_t *command = json_object_get(body, "command");

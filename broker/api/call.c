@@ -162,12 +162,12 @@ int64_t call_storage_left(const struct call *c, const struct tenant *t)
 void call_refuse_storage(struct call *c, const struct tenant *t)
 {
     reply_problem(c->request, PROBLEM_STORAGE_QUOTA,
-                  "%s stores %s of its %s, and this does not fit; delete inputs, or ask the "
-                  "operator to prune tapes",
+                  "%s stores %s of its %s, and this does not fit; delete inputs, boxes or "
+                  "snapshots, or ask the operator to prune tapes",
                   t->name, format_size(t->storage_bytes).text, format_size(t->storage_quota).text);
 }
 
-bool call_has_cpu(struct call *c, const struct tenant *t)
+static bool has_cpu(struct call *c, const struct tenant *t)
 {
     int64_t wait_ns = t->period_end_ns - clock_wall_ns();
 
@@ -179,6 +179,24 @@ bool call_has_cpu(struct call *c, const struct tenant *t)
                   format_duration(t->cpu_budget_ms * NS_PER_MS).text,
                   format_duration(wait_ns).text);
     return false;
+}
+
+bool call_admit(struct call *c, int64_t bytes, struct tenant *t)
+{
+    struct error err = { 0 };
+
+    if (c->api->stopping) {
+        reply_header(c->request, "Retry-After", "5");
+        reply_problem(c->request, PROBLEM_UNAVAILABLE, "it is shutting down");
+        return false;
+    }
+    if (!call_ok(c, tenant_get(c->api->db, c->token.tenant, t, &err), &err))
+        return false;
+    if (call_storage_left(c, t) <= bytes) {
+        call_refuse_storage(c, t);
+        return false;
+    }
+    return has_cpu(c, t);
 }
 
 void call_attach(struct call *c, const char *path)

@@ -31,8 +31,9 @@ bool list_has(const char *list, const char *word);
 /* How many more bytes the tenant may store, uploads under way counted; INT64_MAX for any number. */
 int64_t call_storage_left(const struct call *c, const struct tenant *t);
 void call_refuse_storage(struct call *c, const struct tenant *t);
-/* False, with 429, when the tenant's CPU budget is used up. */
-bool call_has_cpu(struct call *c, const struct tenant *t);
+/* Whether new work that stores `bytes` may start: by the tenant's quota and budget. Fills in `t`.
+ */
+bool call_admit(struct call *c, int64_t bytes, struct tenant *t);
 
 /* Has the reply saved under the last name of `path`, whatever its type. */
 void call_attach(struct call *c, const char *path);

@@ -45,7 +45,7 @@ void upload_free(void *upload)
 static void refuse_size(struct call *c, const struct tenant *t, uint64_t bytes)
 {
     if (bytes > (uint64_t)c->api->config->input_bytes)
-        reply_problem(c->request, PROBLEM_TOO_LARGE, "an input may have at most %s",
+        reply_problem(c->request, PROBLEM_TOO_LARGE, "an upload may have at most %s",
                       format_size(c->api->config->input_bytes).text);
     else
         call_refuse_storage(c, t);
@@ -67,9 +67,8 @@ static bool is_plain_upload(struct call *c, const char *name)
     return !reply_begun(c->request);
 }
 
-void begin_input(struct call *c)
+void upload_begin(struct call *c, const char *name)
 {
-    const char *name = call_parameter(c, "name");
     uint64_t length = c->request->length;
     struct error err = { 0 };
     struct tenant t;
@@ -96,6 +95,16 @@ void begin_input(struct call *c)
     snprintf(u->input.name, sizeof(u->input.name), "%s", name);
     u->fd = input_file_create(u->store, u->input.id, &err);
     call_ok(c, u->fd, &err);
+}
+
+void begin_input(struct call *c)
+{
+    upload_begin(c, call_parameter(c, "name"));
+}
+
+int upload_open(const struct upload *u, struct error *err)
+{
+    return input_file_open(u->store, u->input.id, err);
 }
 
 void upload_add(struct call *c, struct span piece)

@@ -62,7 +62,7 @@ static void add_quotas(struct metrics *m, const struct tenant *first, const stru
     for (t = first; t < end; t++)
         if (t->cpu_budget_ms)
             sample(m, "", t, NULL, (double)MAX(t->cpu_budget_ms - t->period_cpu_ms, 0) / 1000);
-    family(m, "storage_bytes", "gauge", "Space that inputs and tapes take.");
+    family(m, "storage_bytes", "gauge", "Space that inputs, tapes and boxes take.");
     for (t = first; t < end; t++)
         sample(m, "", t, NULL, (double)t->storage_bytes);
     family(m, "storage_quota_bytes", "gauge", "Space that they may take.");

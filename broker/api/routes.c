@@ -44,6 +44,9 @@ const struct route api_routes[] = {
     { "POST", "/boxes/{name}/pause", ACCESS_RUN, "", pause_box, NULL },
     { "POST", "/boxes/{name}/resume", ACCESS_RUN, "", resume_box, NULL },
     { "POST", "/boxes/{name}/snapshot", ACCESS_RUN, "", snapshot_box, NULL },
+    { "PUT", "/boxes/{name}/files/{path}", ACCESS_RUN, "", put_box_file, begin_box_file },
+    { "GET", "/boxes/{name}/files/{path}", ACCESS_RUN, "", get_box_file, NULL },
+    { "GET", "/tapes/{id}", ACCESS_READ, "", get_box_tape, NULL },
     { "GET", "/snapshots", ACCESS_READ, "", get_snapshots, NULL },
     { "DELETE", "/snapshots/{name}", ACCESS_RUN, "", delete_snapshot, NULL },
 };

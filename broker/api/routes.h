@@ -37,14 +37,26 @@ void exec_in_box(struct call *c);
 void pause_box(struct call *c);
 void resume_box(struct call *c);
 void snapshot_box(struct call *c);
+void begin_box_file(struct call *c);
+void put_box_file(struct call *c);
+void get_box_file(struct call *c);
+void get_box_tape(struct call *c);
 void get_snapshots(struct call *c);
 void delete_snapshot(struct call *c);
+
+/* The box that the path names, as its tenant sees it. */
+json_t *call_box(struct call *c);
+/* Replies with what the tenant may know of a box's failure, or returns it for the log. */
+int feed_box_failure(struct feed *f, int rc);
 
 /* Submits a body of the form that POST /jobs takes; with a `box`, its code is a shell line. */
 void job_submit(struct call *c, const json_t *body, const char *box);
 /* False unless the runtime is granted, and if need be allows boxes. */
 bool runtime_find_granted(struct call *c, const char *name, bool for_box, struct runtime_list *out);
 
+/* Sends the body to a file, which goes with the call unless it is made an input. */
+void upload_begin(struct call *c, const char *name);
+int upload_open(const struct upload *u, struct error *err); /* that file, for reading */
 void upload_add(struct call *c, struct span piece);
 int64_t upload_reserved_bytes(const struct upload *u);
 void upload_free(void *upload); /* accepts NULL */

@@ -61,21 +61,9 @@ static bool has_place(struct call *c, const struct tenant *t)
 
 static bool admit(struct call *c, const struct submission *s)
 {
-    struct error err = { 0 };
     struct tenant t;
 
-    if (c->api->stopping) {
-        reply_header(c->request, "Retry-After", "5");
-        reply_problem(c->request, PROBLEM_UNAVAILABLE, "it is shutting down");
-        return false;
-    }
-    if (!call_ok(c, tenant_get(c->api->db, c->token.tenant, &t, &err), &err))
-        return false;
-    if (call_storage_left(c, &t) <= (int64_t)strlen(s->code)) {
-        call_refuse_storage(c, &t);
-        return false;
-    }
-    return call_has_cpu(c, &t) && has_place(c, &t);
+    return call_admit(c, (int64_t)strlen(s->code), &t) && has_place(c, &t);
 }
 
 /* Two files cannot have one name, nor can one be the other's folder. */

@@ -51,6 +51,11 @@ static int send_start(struct feed *f, int status, const char *type, uint64_t len
     return f->frame.head_only ? -EPIPE : rc;
 }
 
+void feed_header(struct feed *f, const char *name, const char *value)
+{
+    buf_printf(&f->frame.headers, "%s: %s\r\n", name, value);
+}
+
 int feed_begin(struct feed *f, int status, const char *type, uint64_t length)
 {
     return send_start(f, status, type, length, span_of(""));

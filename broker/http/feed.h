@@ -19,6 +19,9 @@ struct feed_source {
 
 void reply_feed(struct request *r, const struct feed_source *source);
 
+/* For the thread, before feed_begin. The value must not be a client's. */
+void feed_header(struct feed *f, const char *name, const char *value);
+
 /* For the thread. Each gives -EPIPE once nobody wants more. */
 int feed_begin(struct feed *f, int status, const char *type, uint64_t length);
 int feed_write(void *feed, const void *data, size_t len);

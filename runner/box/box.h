@@ -46,14 +46,18 @@ int box_exec(const struct box_caller *caller, const char *name, const struct run
 
 /*
  * Each is a run too, made with the job's own rights. `path` is in the box, absolute or from the
- * workspace; folders on the way to it are made. `out` may be NULL. -EIO: the box refused.
+ * workspace; folders on the way to it are made. `out` may be NULL. -EIO: the box refused,
+ * and if the run exited, its status is the errno.
  */
 int box_put_bytes(const struct box_caller *caller, const char *name, const char *path,
                   struct span bytes, mode_t mode, struct run_outcome *out, struct error *err);
-/* Appends one regular file to `bytes`; -EFBIG past `max_bytes`, -EISDIR for a folder. */
-int box_get_bytes(const struct box_caller *caller, const char *name, const char *path,
-                  size_t max_bytes, struct buf *bytes, struct run_outcome *out, struct error *err);
-/* The same for a file or a whole folder of the host, which becomes `path` or `host_path`. */
+/* The same from the start of a regular file; a new one gets the mode 0644. */
+int box_put_file(const struct box_caller *caller, const char *name, const char *path, int fd,
+                 struct run_outcome *out, struct error *err);
+/* Has one regular file read, for its tape; -EFBIG past `max_bytes`, -EISDIR for a folder. */
+int box_record_file(const struct box_caller *caller, const char *name, const char *path,
+                    uint64_t max_bytes, struct run_outcome *out, struct error *err);
+/* A file or a whole folder of the host, which becomes `path` or `host_path`. */
 int box_put(const struct box_caller *caller, const char *name, const char *host_path,
             const char *path, struct run_outcome *out, struct error *err);
 int box_get(const struct box_caller *caller, const char *name, const char *path,

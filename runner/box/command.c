@@ -1,5 +1,6 @@
 /* One command in a box, from its request to its sealed tape. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -9,6 +10,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "runner/box/state.h"
+#include "runner/endpoint.h"
 #include "runner/environment.h"
 #include "runner/policy/secrets.h"
 #include "runner/streams.h"
@@ -342,6 +344,8 @@ static int run(struct command *c, json_t *reply, struct error *err)
 
     if (rc < 0 || (rc = cut_background(k, err)) < 0)
         return rc;
+    if (endpoint_ready(c->client->fd, POLLRDHUP))
+        return error_fail(err, ECANCELED, "cancelled while waiting for the box");
     describe(c);
     rc = start(c, err);
     if (!k->commanding)

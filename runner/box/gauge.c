@@ -8,6 +8,7 @@ enum {
     SAMPLES_PER_CURVE = 40,
     MAX_SAMPLE_MS = 1000,
     REST_PER_READING = 10,
+    NOTABLE_CPU_US = 100000, /* starts a background tape, though no call was worth recording */
 };
 
 void gauge_note_limit(struct keeper *k, enum limit_kind kind)
@@ -62,7 +63,7 @@ static struct usage emit_usage(struct keeper *k)
     u.write_bytes -= g->before.write_bytes;
     u.processes = MAX(u.processes - 1, 0); /* the helper */
     u.peak_memory_bytes = g->peak_memory_bytes;
-    if (reel_is_open(k->reel))
+    if (reel_is_open(k->reel) || (!k->empty && u.cpu_us >= NOTABLE_CPU_US))
         usage_emit(&u, redactor_sink(reel_redactor(k->reel)));
     return u;
 }

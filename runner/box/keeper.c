@@ -122,7 +122,7 @@ static void open_reel(struct keeper *k)
                                   k->caller.scope, "from", folder_text(&k->folder, "from"), "tape",
                                   "background"));
     k->reel = reel_new(&(struct reel_spec){
-        .store = k->caller.store,
+        .caller = k->caller,
         .background = &start,
         .secrets = k->run->secrets->all,
         .content_budget_bytes = k->policy.limits[LIMIT_CONTENT].value,

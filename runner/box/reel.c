@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "runner/box/holdback.h"
+#include "runner/box/notices.h"
 #include "runner/box/roster.h"
 #include "store/json.h"
 #include "store/writer.h"
@@ -45,7 +46,12 @@ static int open_tape(struct reel *r, struct run_start *start, struct error *err)
     start->parent = r->last[0] ? mem_strdup(r->last) : NULL;
     redact_start(r->spec.secrets, start);
     r->began_ns = clock_monotonic_ns();
-    return writer_create(r->spec.store, start, &options, &r->writer, err);
+
+    int rc = writer_create(r->spec.caller.store, start, &options, &r->writer, err);
+
+    if (rc == 0 && (rc = notice_add(&r->spec.caller, start->id, err)) < 0)
+        writer_free(TAKE(r->writer));
+    return rc;
 }
 
 /* With the lock held. NULL after a failure. */

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "runner/run.h"
+#include "runner/box/box.h"
 
 struct reel;
 
 struct reel_spec {
-    struct store *store;
+    struct box_caller caller;
     const struct run_start *background; /* how a background tape starts; copied */
     const struct replacer *secrets;
     uint64_t content_budget_bytes;

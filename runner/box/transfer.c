@@ -1,6 +1,7 @@
 /* `put` and `get`: a parcel goes through a pipe to or from a process in the box. */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -17,8 +18,8 @@ struct transfer {
     const char *host_path;
     struct span bytes;
     mode_t mode;
-    struct buf *received;
-    size_t max_bytes;
+    int file_fd;
+    uint64_t max_bytes;
 
     int own_fd, boxes_fd;
     int rc;
@@ -96,9 +97,27 @@ static int send_bytes(struct transfer *t, int fd)
     return rc < 0 ? rc : io_write_all(fd, t->bytes.data, t->bytes.len);
 }
 
-static int receive_bytes(struct transfer *t, int fd)
+static int send_file(struct transfer *t, int fd)
+{
+    struct stat st;
+
+    if (fstat(t->file_fd, &st) < 0)
+        return -errno;
+    struct parcel_head head = { S_IFREG | 0644, 0, (uint64_t)st.st_size };
+    int rc = io_write_all(fd, &head, sizeof(head));
+
+    for (off_t at = 0; rc == 0 && at < st.st_size;) {
+        ssize_t sent = TEMP_FAILURE_RETRY(sendfile(fd, t->file_fd, &at, (size_t)(st.st_size - at)));
+
+        rc = sent > 0 ? 0 : sent < 0 ? -errno : -ENODATA;
+    }
+    return rc;
+}
+
+static int skip_file(struct transfer *t, int fd)
 {
     struct parcel_head head;
+    char piece[64 << 10];
 
     if (io_read_full(fd, &head, sizeof(head)) != sizeof(head))
         return -EPIPE;
@@ -106,9 +125,11 @@ static int receive_bytes(struct transfer *t, int fd)
         return -EISDIR;
     if (head.bytes > t->max_bytes)
         return -EFBIG;
-    if (io_read_full(fd, buf_reserve(t->received, head.bytes), head.bytes) != (ssize_t)head.bytes)
-        return -EPIPE;
-    buf_resize(t->received, t->received->len + head.bytes);
+    for (size_t len; head.bytes; head.bytes -= len) {
+        len = MIN(head.bytes, sizeof(piece));
+        if (io_read_full(fd, piece, len) != (ssize_t)len)
+            return -EPIPE;
+    }
     return 0;
 }
 
@@ -132,12 +153,18 @@ int box_put_bytes(const struct box_caller *caller, const char *name, const char 
     return transfer(caller, name, &t, out, err);
 }
 
-int box_get_bytes(const struct box_caller *caller, const char *name, const char *path,
-                  size_t max_bytes, struct buf *bytes, struct run_outcome *out, struct error *err)
+int box_put_file(const struct box_caller *caller, const char *name, const char *path, int fd,
+                 struct run_outcome *out, struct error *err)
 {
-    struct transfer t = {
-        .path = path, .move = receive_bytes, .received = bytes, .max_bytes = max_bytes
-    };
+    struct transfer t = { .inward = true, .path = path, .move = send_file, .file_fd = fd };
+
+    return transfer(caller, name, &t, out, err);
+}
+
+int box_record_file(const struct box_caller *caller, const char *name, const char *path,
+                    uint64_t max_bytes, struct run_outcome *out, struct error *err)
+{
+    struct transfer t = { .path = path, .move = skip_file, .max_bytes = max_bytes };
 
     return transfer(caller, name, &t, out, err);
 }

@@ -173,16 +173,21 @@ int job_next(struct broker_db *db, struct job *out, struct error *err)
 {
     return sql_rows(
         db,
-        SQL(SELECT_JOB " WHERE seq = (SELECT oldest FROM (SELECT concurrency, served,"
-                       " (SELECT min(seq) FROM jobs"
-                       "  WHERE phase < 3 AND phase = 1 AND tenant = name) AS oldest,"
-                       " (SELECT count(*) FROM jobs"
-                       "  WHERE phase < 3 AND phase = 2 AND tenant = name) AS running"
-                       " FROM tenants WHERE NOT disabled AND (cpu_budget_ms = 0"
-                       "  OR period_cpu_ms < cpu_budget_ms OR period_start_ns + cpu_period_ns <= ?)"
-                       " AND (storage_quota = 0 OR storage_bytes < storage_quota))"
-                       " WHERE oldest IS NOT NULL AND running < concurrency"
-                       " ORDER BY running, served, oldest LIMIT 1)",
+        SQL(SELECT_JOB
+            " WHERE seq = (SELECT oldest FROM (SELECT concurrency, served,"
+            " (SELECT min(seq) FROM jobs AS queued"
+            "  WHERE phase < 3 AND phase = 1 AND tenant = name"
+            "  AND (json_extract(queued.request, '$.box') IS NULL OR NOT EXISTS (SELECT 1 FROM jobs"
+            "   WHERE phase < 3 AND phase = 2 AND tenant = name"
+            "   AND json_extract(request, '$.box')"
+            "   = json_extract(queued.request, '$.box')))) AS oldest,"
+            " (SELECT count(*) FROM jobs"
+            "  WHERE phase < 3 AND phase = 2 AND tenant = name) AS running"
+            " FROM tenants WHERE NOT disabled AND (cpu_budget_ms = 0"
+            "  OR period_cpu_ms < cpu_budget_ms OR period_start_ns + cpu_period_ns <= ?)"
+            " AND (storage_quota = 0 OR storage_bytes < storage_quota))"
+            " WHERE oldest IS NOT NULL AND running < concurrency"
+            " ORDER BY running, served, oldest LIMIT 1)",
             INT(clock_wall_ns())),
         read_job, out, err);
 }
@@ -232,35 +237,18 @@ int job_set_reason(struct broker_db *db, const char *id, const char *reason, str
         err);
 }
 
-static int measure(struct broker_db *db, const struct job *j, const json_t *report,
-                   struct error *err)
+static int measure(struct broker_db *db, const struct job *j, struct error *err)
 {
-    const json_t *puts = json_object_get(report, "puts");
     int64_t bytes = broker_tape_bytes(db->store, j->id);
 
     if (j->check_id[0])
         bytes += broker_tape_bytes(db->store, j->check_id);
-    for (size_t i = 0; i < json_array_size(puts); i++)
-        bytes += broker_tape_bytes(db->store, json_string_value(json_array_get(puts, i)) ?: "");
     if (bytes == j->stored_bytes)
         return 0;
     int rc = sql_change(
         db, SQL("UPDATE jobs SET stored_bytes = ? WHERE id = ?", INT(bytes), TEXT(j->id)), err);
 
     return rc < 0 ? rc : sql_charge_storage(db, j->tenant, bytes - j->stored_bytes, err);
-}
-
-/* A period begins with the first job that ends after the last period. */
-static int charge_cpu(struct broker_db *db, const char *tenant, int64_t cpu_ms, struct error *err)
-{
-    return sql_change(db,
-                      SQL("UPDATE tenants SET period_cpu_ms = ?1 +"
-                          " iif(period_start_ns + cpu_period_ns > ?2, period_cpu_ms, 0),"
-                          " period_start_ns ="
-                          " iif(period_start_ns + cpu_period_ns > ?2, period_start_ns, ?2)"
-                          " WHERE name = ?3",
-                          INT(cpu_ms), INT(clock_wall_ns()), TEXT(tenant)),
-                      err);
 }
 
 int job_finish(struct broker_db *db, const struct job *j, const struct job_end *end,
@@ -283,9 +271,9 @@ int job_finish(struct broker_db *db, const struct job *j, const struct job_end *
     if (rc >= 0)
         rc = sql_change(db, SQL("DELETE FROM needs WHERE job = ?", TEXT(j->id)), err);
     if (rc >= 0)
-        rc = measure(db, j, end->report, err);
+        rc = measure(db, j, err);
     if (rc >= 0 && end->cpu_ms > 0)
-        rc = charge_cpu(db, j->tenant, end->cpu_ms, err);
+        rc = sql_charge_cpu(db, j->tenant, end->cpu_ms, err);
     return sql_end(db, MIN(rc, 0), err);
 }
 
@@ -293,8 +281,7 @@ int jobs_remeasure(struct broker_db *db, int64_t *cursor, struct error *err)
 {
     AUTO(job_list_free) struct job_list jobs = { 0 };
     int rc = sql_rows(db,
-                      SQL("SELECT " JOB_COLUMNS ", NULL,"
-                          " json_object('puts', json_extract(report, '$.puts'))"
+                      SQL("SELECT " JOB_COLUMNS ", NULL, NULL"
                           " FROM jobs WHERE seq > ?"
                           " ORDER BY seq LIMIT 200",
                           INT(*cursor)),
@@ -305,6 +292,6 @@ int jobs_remeasure(struct broker_db *db, int64_t *cursor, struct error *err)
         return rc;
     for (size_t i = 0; i < jobs.count && rc >= 0; i++)
         if (jobs.items[i].phase == PHASE_ENDED && jobs.items[i].stored_bytes)
-            rc = measure(db, &jobs.items[i], jobs.items[i].report, err);
+            rc = measure(db, &jobs.items[i], err);
     return sql_end(db, MIN(rc, 0), err);
 }

@@ -73,6 +73,7 @@ int jobs_waiting(struct broker_db *db, int64_t *count, struct error *err); /* of
 /*
  * The oldest queued job of the tenant that runs fewest, and of those the one that was served
  * longest ago. Tenants that are disabled, at their concurrency, or out of CPU or storage wait.
+ * So does a command whose box has one running.
  */
 int job_next(struct broker_db *db, struct job *out, struct error *err);
 

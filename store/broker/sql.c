@@ -1,6 +1,7 @@
 /* Runs the statements of the broker's state. */
 #include "store/broker/sql.h"
 
+#include "base/clock.h"
 #include <stdio.h>
 
 int64_t sql_take_int(struct sql_row *row)
@@ -91,5 +92,18 @@ int sql_charge_storage(struct broker_db *db, const char *tenant, int64_t bytes, 
     return sql_change(db,
                       SQL("UPDATE tenants SET storage_bytes = storage_bytes + ? WHERE name = ?",
                           INT(bytes), TEXT(tenant)),
+                      err);
+}
+
+/* A period begins with the first charge after the last period. */
+int sql_charge_cpu(struct broker_db *db, const char *tenant, int64_t cpu_ms, struct error *err)
+{
+    return sql_change(db,
+                      SQL("UPDATE tenants SET period_cpu_ms = ?1 +"
+                          " iif(period_start_ns + cpu_period_ns > ?2, period_cpu_ms, 0),"
+                          " period_start_ns ="
+                          " iif(period_start_ns + cpu_period_ns > ?2, period_start_ns, ?2)"
+                          " WHERE name = ?3",
+                          INT(cpu_ms), INT(clock_wall_ns()), TEXT(tenant)),
                       err);
 }

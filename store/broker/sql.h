@@ -67,3 +67,4 @@ int sql_end(struct broker_db *db, int rc, struct error *err);
 
 /* Adds to, or takes from, what a tenant is said to store. */
 int sql_charge_storage(struct broker_db *db, const char *tenant, int64_t bytes, struct error *err);
+int sql_charge_cpu(struct broker_db *db, const char *tenant, int64_t cpu_ms, struct error *err);

@@ -7,12 +7,8 @@
 #include "base/mem.h"
 #include "store/broker/sql.h"
 
-enum {
-    SCHEMA_VERSION = 1
-};
-
 /* Times are nanoseconds since the Unix epoch, and 0 for what has not happened. */
-static const char schema[] =
+static const char first_schema[] =
     "CREATE TABLE tenants (name TEXT PRIMARY KEY, disabled INT NOT NULL,"
     " concurrency INT NOT NULL, queue INT NOT NULL, cpu_budget_ms INT NOT NULL,"
     " cpu_period_ns INT NOT NULL, storage_quota INT NOT NULL,"
@@ -51,6 +47,16 @@ static const char schema[] =
     "CREATE INDEX needs_by_job ON needs (job);"
     "PRAGMA user_version = 1;";
 
+/* Each leads from the version that is its index to the next. */
+static const char *const migrations[] = {
+    first_schema,
+    "CREATE TABLE box_charges (seq INTEGER PRIMARY KEY, tenant TEXT NOT NULL REFERENCES tenants,"
+    " tape TEXT NOT NULL, cpu_ms INT NOT NULL, bytes INT NOT NULL, UNIQUE (tenant, tape));"
+    "PRAGMA user_version = 2;",
+};
+
+#define SCHEMA_VERSION ((int64_t)COUNT_OF(migrations))
+
 static int make_folders(struct store *store, struct error *err)
 {
     static const char *const folders[] = { "broker", "broker/inputs" };
@@ -73,8 +79,8 @@ static int make_tables(struct broker_db *db, struct error *err)
     if (rc < 0 || (rc = sql_begin(db, SQL_SYNCED, err)) < 0)
         return rc;
     rc = db_query_int(db->sqlite, "PRAGMA user_version", &version, err);
-    if (rc == 0 && version == 0)
-        rc = db_exec(db->sqlite, schema, err);
+    for (; rc == 0 && version >= 0 && version < SCHEMA_VERSION; version++)
+        rc = db_exec(db->sqlite, migrations[version], err);
     return sql_end(db, rc, err);
 }
 
@@ -95,7 +101,7 @@ int broker_db_open(struct store *store, struct broker_db **out, struct error *er
                      err);
     if (rc == 0)
         rc = db_query_int(db->sqlite, "PRAGMA user_version", &version, err);
-    if (rc == 0 && version == 0)
+    if (rc == 0 && version < SCHEMA_VERSION)
         rc = make_tables(db, err);
     if (rc == 0 && version > SCHEMA_VERSION)
         rc = error_fail(err, EPROTO, "%s was written by a newer sandtape", path);

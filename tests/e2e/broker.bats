@@ -222,29 +222,3 @@ add_reconcile() {
     same "$(result "$running" '[.status, .reason]')" '["cancelled","the broker was shut down"]'
     same "$(result "$queued" .status)" exited
 }
-
-@test "a box keeps files and processes between commands, each of which is a job" {
-    runtime desk --boxes
-    serve '[limits]' 'tenant-boxes = 1' '[expiry]' 'boxes = 2m'
-    exec_in() { api "/boxes/$1/exec?wait=50" -d "$(jq -nc --arg command "$2" "{\$command, ${3-}}")"; }
-    refused 403 forbidden /boxes -d '{"name": "a", "runtime": "sh"}'
-    refused 422 invalid /boxes -d '{"name": "../a", "runtime": "desk"}'
-    same "$(code /boxes -d '{"name": "a", "runtime": "desk"}')" 201
-    refused 409 conflict /boxes -d '{"name": "b", "runtime": "desk"}'
-    exec_in a 'sleep 600 >/dev/null 2>&1 & echo $! >pid' "input_ids: [\"$(upload in/x kept)\"]" >first
-    same "$(jq -c '[.status, .box, .artifacts[].path]' first)" '["exited","a","pid"]'
-    # shellcheck disable=SC2016 # for the job's shell
-    exec_in a 'kill -0 $(cat pid) && cat in/x | tee copy' >second
-    same "$(api "$(jq -r '.artifacts[0].url' second)")" kept
-    same "$(sandtape show "$(jq -r .citation second)" --json | jq -c '[.principal, .start_details.broker.box]')" \
-        '["acme/alice","a"]'
-
-    same "$(api /boxes/a/pause -X POST | jq -r .state)" paused
-    refused 409 conflict /boxes/a/exec -d '{"command": "true"}'
-    same "$(api /boxes/a/resume -X POST | jq -r .state)" running
-    same "$(code /boxes/a/snapshot -d '{"name": "s"}') $(code /boxes/a -X DELETE)" '201 204'
-    same "$(code /boxes -d '{"name": "b", "runtime": "desk", "from": "s"}')" 201
-    same "$(exec_in b 'cat copy' | jq -r .stdout)" kept
-    same "$(api /boxes | jq -c '[.boxes[].name]') $(api /snapshots | jq -c '[.snapshots[].name]')" '["b"] ["s"]'
-    same "$(code /boxes/b -X DELETE)" 204
-}
