@@ -20,6 +20,7 @@
 
 enum {
     DENIALS_TO_FAIL = 3, /* a token may be refused just as it is being replaced */
+    MAX_REMAKES = 3,
     REMOVE_AGAIN_S = 5,
     EVENTS_AFTER_S = 2,
 };
@@ -32,7 +33,7 @@ struct berth {
     struct event *hung_up;
     json_t *manifest;
     struct cluster_call *call;
-    unsigned failures, denials;
+    unsigned failures, denials, remakes;
     bool existed;   /* so the Job is to be found in the mirror */
     bool inherited; /* from an earlier broker */
     bool claimed, failed;
@@ -109,12 +110,15 @@ static void note_obstacle(struct berth *b, const char *phrase, const char *detai
     snprintf(b->obstacle, sizeof(b->obstacle), "%s", phrase);
 }
 
-/* An inherited Job may have failed only because there was no broker to answer its worker. */
-static void lose_job(struct berth *b, const char *phrase, const char *detail)
+/*
+ * A pod may have been given to a node that was already dead, and an inherited one may have failed
+ * only because there was no broker to answer it.
+ */
+static void lose_job(struct berth *b, const struct trouble *t)
 {
-    if (!b->inherited || b->claimed)
-        return fail(b, phrase, detail);
-    log_line("Job " JOB_PREFIX "%s is made again, as it never began: %s", b->run, phrase);
+    if (b->claimed || !(b->inherited || t->evicted) || b->remakes++ == MAX_REMAKES)
+        return fail(b, t->phrase, t->detail);
+    log_line("Job " JOB_PREFIX "%s is made again, as it never began: %s", b->run, t->phrase);
     remove_job(b->fleet, b->run, b->uid);
     free(b->replaced_uid);
     b->replaced_uid = TAKE(b->uid);
@@ -139,34 +143,37 @@ static void review(struct berth *b)
     struct trouble t = trouble_of(strcmp(uid, b->uid) == 0 ? job : NULL, pod_of(b));
 
     if (t.final)
-        lose_job(b, t.phrase, t.detail);
+        lose_job(b, &t);
     else if (pod_of(b))
         note_obstacle(b, t.phrase, t.detail);
 }
 
-static void on_change(struct fleet *f, const json_t *object, const char *uid, const char *loss)
+/* `loss` is NULL unless the object is gone. */
+static void on_change(struct fleet *f, const json_t *object, const char *uid,
+                      const struct trouble *loss)
 {
     struct berth *b = map_get(&f->berths, span_of(label_of(object, LABEL_RUN)));
 
-    if (b && loss && !b->failed && span_is(span_of(b->uid), uid))
-        lose_job(b, loss, "");
+    if (b && loss && !b->failed && b->uid && strcmp(b->uid, uid) == 0)
+        lose_job(b, loss);
     else if (b)
         review(b);
 }
 
 static void on_job_change(void *fleet, const json_t *job, bool gone)
 {
-    on_change(fleet, job, text_at(job, "metadata.uid"), gone ? "its Job was deleted" : NULL);
+    static const struct trouble deleted = { .phrase = "its Job was deleted", .detail = "" };
+
+    on_change(fleet, job, text_at(job, "metadata.uid"), gone ? &deleted : NULL);
 }
 
 static void on_pod_change(void *fleet, const json_t *pod, bool gone)
 {
     struct trouble last = trouble_of(NULL, pod);
 
-    on_change(fleet, pod, text_at(pod, "metadata.ownerReferences.0.uid"),
-              !gone        ? NULL
-              : last.final ? last.phrase
-                           : "its pod was deleted");
+    if (!last.final)
+        last = (struct trouble){ .phrase = "its pod was deleted", .detail = "" };
+    on_change(fleet, pod, text_at(pod, "metadata.ownerReferences.0.uid"), gone ? &last : NULL);
 }
 
 /* NULL if it is no use trying again. */

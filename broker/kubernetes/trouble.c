@@ -72,6 +72,14 @@ static struct trouble of_ended(const json_t *ended)
     return t;
 }
 
+static struct trouble of_eviction(const json_t *source)
+{
+    struct trouble t = because(true, "its pod was evicted", source);
+
+    t.evicted = true;
+    return t;
+}
+
 struct trouble trouble_of(const json_t *job, const json_t *pod)
 {
     const json_t *status = object_at(pod, "status");
@@ -82,13 +90,13 @@ struct trouble trouble_of(const json_t *job, const json_t *pod)
     const json_t *found;
 
     if (is(status, "reason", "Evicted"))
-        return because(true, "its pod was evicted", status);
+        return of_eviction(status);
     if ((found = condition(pod, "DisruptionTarget", "True")))
-        return because(true, "its pod was evicted", found);
+        return of_eviction(found);
     if (is(failed, "reason", "DeadlineExceeded"))
         return because(true, "its Job passed its deadline", failed);
     if (is(ended, "reason", "OOMKilled"))
-        return (struct trouble){ true, true, "its pod ran out of memory (OOMKilled)", "" };
+        return (struct trouble){ true, true, false, "its pod ran out of memory (OOMKilled)", "" };
     if (*text_at(pod, "metadata.deletionTimestamp"))
         return because(true, "its pod was deleted", NULL);
     if (is(status, "phase", "Failed") && (*text_at(status, "reason") || !ended))

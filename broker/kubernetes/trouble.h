@@ -6,7 +6,7 @@
 
 struct trouble {
     bool final; /* the worker will never run, or has ended */
-    bool out_of_memory;
+    bool out_of_memory, evicted;
     char phrase[200];   /* for the tenant, so without the cluster's own words; "" if all is well */
     const char *detail; /* for the log; borrowed from the objects */
 };

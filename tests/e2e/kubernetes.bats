@@ -130,6 +130,21 @@ load kubernetes
     same "$(sandtape ls --json)" ''
 }
 
+@test "a pod that is evicted before it begins is made again, but not for ever" {
+    serve_cluster
+    pods '"hold"'
+    id=$(held)
+    pods '"run"'
+    on "$id" status '"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}'
+    same "$(result "$id" '[.status, .stdout]')" '["exited","ran\n"]'
+
+    pods '{"phase": "Failed", "reason": "Evicted"}'
+    id=$(submit true)
+    same "$(ending "$id")" 'failed: its pod was evicted (Evicted)'
+    same "$(grep -c "$id is made again" log)" 3
+    eventually has_jobs
+}
+
 @test "throttling, errors and a lost reply are waited out with one Job, and a refusal is not" {
     serve_cluster
     refusals '[429, "slow down", {"Retry-After": "2"}], [500, "etcd", {}], [0, "", {}]'
