@@ -34,8 +34,9 @@ struct berth {
     json_t *manifest;
     struct cluster_call *call;
     unsigned failures, denials, remakes;
-    bool existed;   /* so the Job is to be found in the mirror */
-    bool inherited; /* from an earlier broker */
+    bool unanswered; /* a request that failed may have made the Job all the same */
+    bool existed;    /* so the Job is to be found in the mirror */
+    bool inherited;  /* from an earlier broker */
     bool claimed, failed;
     char *uid, *replaced_uid; /* of its Job */
     char obstacle[256];       /* what keeps it waiting, or "" */
@@ -122,7 +123,7 @@ static void lose_job(struct berth *b, const struct trouble *t)
     remove_job(b->fleet, b->run, b->uid);
     free(b->replaced_uid);
     b->replaced_uid = TAKE(b->uid);
-    b->inherited = b->existed = false;
+    b->inherited = b->existed = b->unanswered = false;
     b->failures = 1;
     create_job(b);
 }
@@ -213,7 +214,8 @@ static void on_created(void *berth, const struct cluster_reply *reply)
         return fail(b, phrase, reply->problem);
     if (obstacle) {
         note_obstacle(b, obstacle, reply->problem);
-    } else {
+        b->unanswered = true;
+    } else if (!b->replaced_uid || b->unanswered) {
         b->inherited = !b->replaced_uid;
         b->existed = true;
     }

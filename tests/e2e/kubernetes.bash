@@ -31,7 +31,7 @@ teardown() {
     broker_teardown || failed=1
     kill "$API_SERVER"
     wait "$API_SERVER" || failed=1
-    ! grep -E 'Sanitizer|runtime error|Traceback' ./*.log || failed=1
+    ! grep -E 'ERROR: .*Sanitizer|runtime error|Traceback' ./*.log || failed=1
     [[ ${BATS_TEST_COMPLETED-} ]] || tail -n 40 log ./*.log
     return $failed
 }

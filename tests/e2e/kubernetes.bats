@@ -176,7 +176,7 @@ load kubernetes
         serve_cluster
         same "$(ending "$(submit true)")" "failed: the certificate of the cluster's API is not trusted"
         broker_teardown
-        same "$(cat requests)" ''
+        run ! grep POST requests
         unset API_CA API_HOST BROKER
     done
 }

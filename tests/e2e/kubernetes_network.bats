@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # A pod's connections, made by the gateway beside the broker. All of it runs in the lab.
-# shellcheck disable=SC2016 # the dollars are for the job's shell
+# shellcheck disable=SC2016,SC2034 # the dollars are for the job's shell, and INSIDE for the helpers
 
 load kubernetes
 load ../lab/lab
