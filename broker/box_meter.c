@@ -3,10 +3,10 @@
 #include "broker/box_meter.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include "base/mem.h"
+#include "base/thread.h"
 #include "broker/log.h"
 #include "broker/runtime.h"
 #include "broker/usage.h"
@@ -143,7 +143,7 @@ int box_meter_start(struct store *store, struct box_meter **out, struct error *e
     int failure = m->quit_fd < 0 ? errno : 0;
     int rc = broker_db_open(store, &m->db, err);
 
-    if (rc == 0 && (failure || (failure = pthread_create(&m->thread, NULL, make_rounds, m))))
+    if (rc == 0 && (failure || (failure = thread_start(&m->thread, make_rounds, m))))
         rc = error_set(err, failure, "start to meter boxes");
     if (rc < 0)
         release(m);

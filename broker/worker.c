@@ -2,6 +2,7 @@
 #include "broker/worker.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -15,6 +16,7 @@
 #include "broker/usage.h"
 #include "replay/contents.h"
 #include "runner/box/box.h"
+#include "runner/endpoint.h"
 #include "store/broker/inputs.h"
 #include "store/json.h"
 
@@ -138,6 +140,8 @@ static int run_in_box(const struct work *w, struct stage *stage, json_t *report,
     if (rc == -EBUSY || rc == -ENOENT)
         json_set_bytes(report, "refusal",
                        span_of(rc == -EBUSY ? "its box is paused or busy" : "its box is gone"));
+    if (rc == 0 && outcome.status == RUN_CANCELLED && !endpoint_ready(w->cancel_fd, POLLIN))
+        json_set_bytes(report, "reason", span_of("its box was stopped or deleted"));
     if (rc == -ECANCELED)
         json_set_bytes(report, "status", span_of("cancelled"));
     return rc == -ECANCELED ? 0 : rc;

@@ -11,7 +11,7 @@
  *     status     the run's; absent if there is no tape
  *     exit_code, citation, cpu_ms, artifacts, rejected_artifacts, artifacts_truncated, check
  *     refusal    why its box would not run it, for the tenant
- *     reason     why its pod would not run it or was lost, for the tenant
+ *     reason     why its pod would not run it, or its pod or box was lost, for the tenant
  *     error      what went wrong with sandtape itself, if anything
  */
 #pragma once

@@ -99,19 +99,24 @@ void put_box_file(struct call *c)
         start_copy(c, (struct copy){ .fd = fd }, put);
 }
 
-/* The copy is its tape's first process, and opens nothing else. Returns 1 if it has content. */
+/* The copy is the one new process without a parent, and reads one file. 1 if that has content. */
 static int find_read(struct tape *tape, struct content_ref *out, struct error *err)
 {
     AUTO(tape_cursor_drop) struct tape_cursor *cursor = NULL;
+    uint32_t copier = 0;
     struct event e;
     int rc = tape_events(tape, 0, &cursor, err);
 
     if (rc < 0)
         return rc;
-    tape_cursor_only(cursor, EVENT_BIT(EV_FILE_READ));
-    while ((rc = tape_next(cursor, &e, err)) > 0)
-        if (e.process == 1 && event_content(&e, out))
-            break;
+    tape_cursor_only(cursor, EVENT_BIT(EV_PROCESS_START) | EVENT_BIT(EV_FILE_READ));
+    while ((rc = tape_next(cursor, &e, err)) > 0) {
+        if (e.kind == EV_FILE_READ && copier && e.process == copier)
+            return event_content(&e, out);
+        if (e.kind == EV_PROCESS_START && !copier && !event_int(&e, FIELD_PARENT) &&
+            !event_has(&e, FIELD_INFERRED))
+            copier = e.process;
+    }
     return rc;
 }
 
@@ -135,7 +140,9 @@ static int get(struct feed *f, void *copy, struct error *err)
         (rc = find_read(tape, &content, err)) < 0)
         return rc;
     if (rc == 0 || contents_absence(tape, &content))
-        return feed_problem(f, PROBLEM_INVALID, "the content of that file is not recorded");
+        return feed_problem(f, PROBLEM_INVALID,
+                            "the content of that file is not recorded; if it is a system file, "
+                            "copy it to /tmp first");
     feed_header(f, "Sandtape-Citation", p->outcome.citation);
     rc = feed_begin(f, 200, "application/octet-stream", content.size);
     return rc < 0 ? rc : contents_stream(tape, &content, feed_write, f, err);

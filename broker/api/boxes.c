@@ -291,11 +291,9 @@ void exec_in_box(struct call *c)
         return;
     if (!json_is_string(command)) {
         reply_problem(c->request, PROBLEM_INVALID, "`command` must be a shell line, as a string");
-    } else if (strcmp(member_text(box, "state"), "paused") == 0) {
-        reply_problem(c->request, PROBLEM_CONFLICT, "the box is paused; resume it first");
     } else {
         json_object_set(body, "code", command);
         json_object_set(body, "runtime", json_object_get(box, "runtime"));
-        job_submit(c, body, c->id);
+        job_submit(c, body, box);
     }
 }

@@ -49,8 +49,8 @@ json_t *call_box(struct call *c);
 /* Replies with what the tenant may know of a box's failure, or returns it for the log. */
 int feed_box_failure(struct feed *f, int rc);
 
-/* Submits a body of the form that POST /jobs takes; with a `box`, its code is a shell line. */
-void job_submit(struct call *c, const json_t *body, const char *box);
+/* Submits a body of the form that POST /jobs takes; with a box's view, its code is a shell line. */
+void job_submit(struct call *c, const json_t *body, const json_t *box);
 /* False unless the runtime is granted, and if need be allows boxes. */
 bool runtime_find_granted(struct call *c, const char *name, bool for_box, struct runtime_list *out);
 

@@ -176,15 +176,22 @@ static void accept_job(struct call *c, const struct submission *s)
     reply_with_job(c, 201);
 }
 
-void job_submit(struct call *c, const json_t *body, const char *box)
+static bool takes_commands(struct call *c, const json_t *box)
+{
+    if (strcmp(member_text(box, "state"), "paused") == 0)
+        reply_problem(c->request, PROBLEM_CONFLICT, "the box is paused; resume it first");
+    return !reply_begun(c->request);
+}
+
+void job_submit(struct call *c, const json_t *body, const json_t *box)
 {
     const char *key = http_fields_get(c->request->headers, "Idempotency-Key");
-    AUTO(submission_free) struct submission s = { .box = box };
+    AUTO(submission_free) struct submission s = { .box = box ? member_text(box, "name") : NULL };
     struct error err = { 0 };
 
     if (submission_read(body, key, &s, &err) < 0)
         reply_problem(c->request, PROBLEM_INVALID, "%s", err.text);
-    else if (is_new(c, &s))
+    else if (is_new(c, &s) && takes_commands(c, box))
         accept_job(c, &s);
 }
 

@@ -108,7 +108,9 @@ static int find_file(const struct tool_call *call, struct tape *t, struct lookup
 
     if (rc == -ENOENT) {
         error_format(err, 0, "%s is not on the tape: the job neither read nor changed it", typed);
-        error_remedy(err, "search_events with kind \"file\" lists the files that it did.");
+        error_remedy(err, "search_events with kind \"file\" lists the files that it did. For any "
+                          "other, run `cat FILE >/dev/null`, in the same box if there is one, and "
+                          "name that run.");
     }
     const char *absence = rc == 0 ? contents_absence(t, &out->content) : NULL;
 
@@ -179,7 +181,7 @@ const struct tool tool_read_file = {
     .title = "Read a file from a run",
     .description = "Read a file that a run wrote or read, as it was at the end or at any event. "
                    "A deleted file gives what it last held. Bytes that are not UTF-8 come in "
-                   "`content_b64`.",
+                   "`content_b64`; with `image`, a screenshot or a chart comes as a picture.",
     .arguments =
         (const struct tool_argument[]){
             TOOL_RUN_ARGUMENT,

@@ -46,31 +46,37 @@ holds() {
     refused 409 conflict /boxes -d '{"name": "b", "runtime": "desk"}'
     exec_in a 'sleep 600 >/dev/null 2>&1 & echo $! >pid' "input_ids: [\"$(upload in/x kept)\"]" >first
     same "$(jq -c '[.status, .box, .artifacts[].path]' first)" '["exited","a","pid"]'
-    exec_in a 'kill -0 $(cat pid) && cat in/x | tee copy' >second
+    exec_in a 'kill -0 $(cat pid) && cat in/x | tee copy' 'idempotency_key: "k"' >second
     same "$(api "$(jq -r '.artifacts[0].url' second)")" kept
     same "$(sandtape show "$(jq -r .citation second)" --json | jq -c '[.principal, .start_details.broker.box]')" \
         '["acme/alice","a"]'
 
     same "$(api /boxes/a/pause -X POST | jq -r .state)" paused
     refused 409 conflict /boxes/a/exec -d '{"command": "true"}'
+    same "$(start_in a 'kill -0 $(cat pid) && cat in/x | tee copy' 'idempotency_key: "k"')" "$(jq -r .id second)"
     same "$(api /boxes/a/resume -X POST | jq -r .state)" running
     same "$(code /boxes/a/snapshot -d '{"name": "s"}') $(code /boxes/a -X DELETE)" '201 204'
     same "$(code /boxes -d '{"name": "b", "runtime": "desk", "from": "s"}')" 201
     same "$(exec_in b 'cat copy' | jq -r .stdout)" kept
     same "$(api /boxes | jq -c '[.boxes[].name]') $(api /snapshots | jq -c '[.snapshots[].name]')" '["b"] ["s"]'
+    id=$(start_in b 'echo begun; sleep 600')
+    eventually has_printed "$id" begun
     same "$(code /boxes/b -X DELETE)" 204
+    same "$(result "$id" '[.status, .reason]')" '["cancelled","its box was stopped or deleted"]'
 }
 
 @test "files go in and out of a box as runs, and each tenant has its own boxes and tapes" {
-    runtime desk --boxes --artifact-size 1M
-    serve
+    printf '[secrets]\nsecret = KEY\n' | cat sensor.ini - >secret.ini
+    runtime desk --boxes --artifact-size 1M --policy secret.ini
+    KEY=hush-hush-hush-1234 serve
     make_box a
     TOKEN=$RIVAL make_box a
     head -c 300000 /dev/urandom >data
     api /boxes/a/files/in/my%20data -T data >put
     api "$(jq -r .tape put)" >put.tape
     sandtape cat put.tape 'in/my data' | cmp - data
-    exec_in a 'cp "in/my data" /tmp/copy; : >empty; truncate -s 2M large'
+    exec_in a 'cp "in/my data" /tmp/copy; : >empty; truncate -s 2M large; echo "key $KEY" >key; sleep 600 &'
+    same "$(api /boxes/a/files/key | grep -v hush | cut -c-4)" 'key '
     api /boxes/a/files//tmp/copy | cmp - data
     contains "$(header Content-Disposition)" 'attachment; filename="copy"'
     citation=$(header Sandtape-Citation)
