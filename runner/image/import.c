@@ -122,6 +122,11 @@ static int import_from(struct import *im, struct store *store, int fd, struct er
         return rc;
     AUTO(mem_drop) char *name = options->name ? mem_strdup(options->name) : default_name(im->facts);
 
+    if (!options->name && shelf_check_name(name, NULL) < 0) {
+        rc = error_fail(err, EINVAL, "it has no tag or file name that can serve as its name");
+        error_remedy(err, "Give it one: sandtape image import SOURCE NAME");
+        return rc;
+    }
     return draft_publish(&im->draft, name, im->facts, err);
 }
 
@@ -129,13 +134,16 @@ int image_import(struct store *store, const char *source, const struct image_opt
                  json_t **facts, struct error *err)
 {
     bool piped = strcmp(source, "-") == 0;
+
+    if (piped && isatty(STDIN_FILENO))
+        return error_fail(err, EINVAL, "standard input is a terminal: pipe an archive in");
     AUTO(fd_drop)
     int fd = piped ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(source, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0) {
         int rc = error_set(err, errno, "open %s", source);
 
-        if (rc == -ENOENT && strchr(source, ':'))
+        if (rc == -ENOENT && (strchr(source, ':') || !strpbrk(source, "./")))
             error_remedy(err, "sandtape pulls nothing from a registry. Pipe the image in: "
                               "docker save IMAGE | sandtape image import -");
         return rc;

@@ -140,6 +140,10 @@ int policy_validate(struct policy *p, struct error *err)
         rc = error_fail(err, EINVAL, "the job can be root only inside an image");
         error_remedy(err, "add --image NAME, or leave out --user root");
     }
+    if (rc == 0 && p->kernel && p->isolation != ISOLATION_MICROVM) {
+        rc = error_fail(err, EINVAL, "only a microVM can have a kernel of its own");
+        error_remedy(err, "add --isolation microvm, or leave out --kernel");
+    }
     return rc;
 }
 

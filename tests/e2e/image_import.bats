@@ -212,7 +212,9 @@ root_of() {
     mkdir empty
     refused "holds no files" empty
     refused "No such file" absent
+    refused "pulls nothing from a registry" ubuntu
     refused "cannot be the name" "$BASE" ../name
+    refused "Give it one" - <"$BASE"
     echo '{' >empty/index.json
     touch empty/oci-layout
     refused "index.json is not valid JSON" empty

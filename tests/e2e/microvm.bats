@@ -48,6 +48,8 @@ patiently() {
     contains "$output" "neither a Debian package nor a vmlinuz"
     run -125 in_guest --kernel kernel.deb -- true
     contains "$output" "dpkg-deb"
+    run -125 record --kernel vmlinuz -- true
+    contains "$output" "add --isolation microvm"
     same "$(ls -A "$XDG_CACHE_HOME/sandtape")" ""
 }
 
