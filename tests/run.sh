@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.." || exit
 
 readonly ORDINARY_ID=4242 SUITE_SECONDS=600
 # These start first, so that none of them is left to run alone at the end.
-readonly LONGEST=(second_kernel microvm recorder capture run_limits replay sensors)
+readonly LONGEST=(microvm recorder capture run_limits replay sensors)
 pattern=${1-}
 scratch=$(mktemp -d /tmp/sandtape-tests.XXXXXX)
 chmod 755 "$scratch"
@@ -41,6 +41,10 @@ ordinary() {
         setpriv --reuid $ORDINARY_ID --regid $ORDINARY_ID --clear-groups \
         env -i PATH=/usr/local/bin:/usr/bin:/bin HOME="$scratch/home" TEST_SENSOR=ptrace \
         bats --tap --print-output-on-failure "$1")
+}
+
+guest() {
+    timeout "$SUITE_SECONDS" "$1/run.sh"
 }
 
 # The checkout may be somewhere that only root can reach.
@@ -110,6 +114,7 @@ e2e_files() {
 ((EUID != 0)) || copy_for_ordinary_user
 start lint all
 lint_job=${!-}
+start guest tests/second_kernel
 for file in $(e2e_files); do
     start sanitized "$file"
     if ((EUID == 0)) && grep -qx '# sensors: both' "$file"; then start ordinary "$file"; fi

@@ -6,15 +6,16 @@
 load common
 
 hash_of() {
-    # shellcheck disable=SC2059 # the text has escapes
-    printf "$1" | sha256sum | cut -c-64
+    local line
+    line=$(printf %b "$1" | sha256sum)
+    echo "${line::64}"
 }
 
 # has_versions GLOB TEXT...: the versions of the matching files are exactly these, with no gap.
 has_versions() {
     same "$(events .sha256 --kind file.write --path "$1")" \
         "$(for text in "${@:2}"; do hash_of "$text"; done)"
-    same "$(events . --kind record.gap)" ""
+    no_gaps
 }
 
 # writer GLOB: the program that wrote the last version.
@@ -32,12 +33,14 @@ writer() {
 }
 
 @test "a new file that is opened again at once keeps its empty versions" {
+    local count
+    count=$(sized 300 30)
     touch old
-    record -- sh -c 'for f in $(seq -f new%g 300) old; do : >$f; echo a >$f; : >$f; echo b >$f; done'
+    record -- sh -c 'for f in $(seq -f new%g "$0") old; do : >$f; echo a >$f; : >$f; echo b >$f; done' "$count"
     same "$(events '[.path, .size] | @tsv' --kind file.write | awk '
         { sizes[$1] = sizes[$1] $2 } END { for (f in sizes) print sizes[f] }' | uniq -c | xargs)" \
-        "301 0202"
-    has_versions '*/new300' '' 'a\n' '' 'b\n'
+        "$((count + 1)) 0202"
+    has_versions "*/new$count" '' 'a\n' '' 'b\n'
 }
 
 @test "a file whose maker is killed within the open is no gap" {
@@ -92,7 +95,7 @@ writer() {
     use_program calls
     record -- sh -c './calls mapping f mapped; rm f'
     same "$(events '[.sha256, .pid]' --kind file.write | tail -1)" "[\"$(hash_of mapped)\",3]"
-    same "$(events . --kind record.gap)" ""
+    no_gaps
 }
 
 @test "a write through sendfile is put down to the child that made it" {
@@ -119,7 +122,13 @@ writer() {
 @test "files without a name are kept, whether or not they get one" {
     use_program calls
     run record -- ./calls unnamed late
-    [[ $output != *"not supported"* ]] || skip "this kernel's overlays lack O_TMPFILE"
+    if [[ $output == *"not supported"* ]]; then
+        # Overlays have O_TMPFILE since Linux 6.10. Before, the refusal is what there is to record.
+        printf '%s\n' "$(uname -r)" 6.10 | sort -CV
+        same "$(events '[.path, .result]' --kind file.write)" "[\"$WORK\",\"EOPNOTSUPP\"]"
+        no_gaps
+        return
+    fi
     has_versions '*' 'never named\n' 'named late\n'
     same "$(events '[.path, .unlinked]' --kind file.write)" \
         "[\"$WORK/#1\",true]"$'\n'"[\"$WORK/late\",null]"
@@ -132,7 +141,7 @@ writer() {
     same "$(events '[.path, .sha256]' --kind process.exec | tail -1)" \
         "[\"/memfd:payload\",\"$(sha256sum </bin/echo | cut -c-64)\"]"
     sandtape cat last /memfd:payload | cmp - /bin/echo
-    same "$(events . --kind record.gap)" ""
+    no_gaps
 }
 
 @test "a file that the job closes to itself is kept" {
@@ -143,14 +152,16 @@ writer() {
 @test "hundreds of files open at once are all kept" {
     use_program calls
     record -- ./calls many
-    same "$(events '.path + " " + .sha256' --kind file.write | sort -V)" \
-        "$(for i in {0..299}; do echo "$WORK/f$i $(hash_of "$i\n")"; done)"
+    seq 0 299 | awk '{ print >"f" $1; close("f" $1) }'
+    same "$(events '.sha256 + "  " + .path' --kind file.write | sort)" "$(sha256sum "$WORK"/f* | sort)"
 }
 
 @test "a 6 KB script that is written, run and deleted comes back 1,000 times out of 1,000, under load" {
+    local each
+    each=$(sized 250 8)
     cat >job.py <<'EOF'
 import hashlib, os, subprocess, sys
-for i in range(250):
+for i in range(int(sys.argv[2])):
     text = b"#!/bin/sh\n#" + os.urandom(3000).hex().encode() + b"\n"
     name = f"./script{sys.argv[1]}"
     with open(os.open(name, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as script:
@@ -159,15 +170,15 @@ for i in range(250):
     os.unlink(name)
     os.write(1, hashlib.sha256(text).hexdigest().encode() + b"\n")
 EOF
-    record -- sh -c 'for i in 1 2 3 4; do python3 job.py $i & done; wait' | sort >../written
-    same "$(sort -u ../written | wc -l)" 1000
+    record -- sh -c 'for i in 1 2 3 4; do python3 job.py $i $0 & done; wait' "$each" | sort >../written
+    same "$(sort -u ../written | wc -l)" $((4 * each))
     same "$(events .sha256 --kind process.exec --path '*/script?' | sort)" "$(cat ../written)"
     same "$(events 'select(.kept == "tape") | .sha256' --kind file.write --path '*/script?' | sort)" \
         "$(cat ../written)"
     # verify hashes every stored byte again.
     sandtape verify last
     read -r seq path hash < <(events '"\(.seq) \(.path) \(.sha256)"' --kind process.exec \
-        --path '*/script?' | sed -n 500p)
+        --path '*/script?' | sed -n "$((2 * each))p")
     same "$(sandtape cat last "$path" --at "$seq" | sha256sum | cut -c-64)" "$hash"
 }
 
@@ -178,8 +189,9 @@ EOF
     eventually grep -q ready ../out
     # A process of the host, which no sensor follows, writes into the job's workspace.
     for process in /proc/[0-9]*; do
-        if [[ $(readlink "$process/cwd") == "$WORK" && $(readlink "$process/ns/pid") != $(readlink /proc/self/ns/pid) &&
-            $(cat "$process/comm") == sh ]]; then
+        read -r name <"$process/comm" || continue
+        if [[ $name == sh && $(readlink "$process/cwd") == "$WORK" &&
+            $(readlink "$process/ns/pid") != $(readlink /proc/self/ns/pid) ]]; then
             read -r uid gid < <(stat -c '%u %g' "$process")
             as_job=(setpriv --reuid "$uid" --regid "$gid" --clear-groups --inh-caps +sys_ptrace --ambient-caps +sys_ptrace)
             ((EUID == 0)) || as_job=()

@@ -1,6 +1,7 @@
 # Shared by every end-to-end test. Each test gets its own store, and starts in an empty workspace.
-#   SANDTAPE     the binary under test
-#   TEST_SENSOR  the sensor that `record` asks for: auto, ebpf or ptrace
+#   SANDTAPE       the binary under test
+#   TEST_SENSOR    the sensor that `record` asks for: auto, ebpf or ptrace
+#   TEST_EMULATED  set in the guest of tests/second_kernel
 # shellcheck disable=SC2034 # the variables are for the tests
 
 bats_require_minimum_version 1.5.0
@@ -41,6 +42,17 @@ events() {
 # use_program NAME: copies a job from tests/programs into the workspace.
 use_program() {
     cp "$PROGRAMS/$1" "$WORK/"
+}
+
+# sized FULL SMALL: the one, or in an emulated guest the other, which its report then says.
+sized() {
+    if [[ ${TEST_EMULATED-} ]]; then echo "$2" && : >"$BATS_TEST_TMPDIR/smaller"; else echo "$1"; fi
+}
+
+# no_gaps: on the last run's tape.
+no_gaps() {
+    local gaps
+    gaps=$("$SANDTAPE" events last --json --kind record.gap) && same "$gaps" ""
 }
 
 # same ACTUAL EXPECTED

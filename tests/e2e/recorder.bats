@@ -5,10 +5,6 @@
 
 load common
 
-no_gaps() {
-    same "$(events . --kind record.gap)" ""
-}
-
 # changes: each mutation of the last run, as "KIND PATH [TO] RESULT", relative to the workspace.
 changes() {
     events 'select(.kind | test("^(file|dir)\\.") and . != "file.read" and . != "file.original")
@@ -119,7 +115,9 @@ fd = os.open("real/a", os.O_RDONLY); os.rename("real/a", "moved"); os.mkdir("g",
 }
 
 @test "2,000 processes, eight at a time, each keep their file, arguments and parent" {
-    record -- sh -c 'seq 2000 | xargs -P8 -n1 touch'
+    local count
+    count=$(sized 2000 40)
+    record -- sh -c 'seq "$0" | xargs -P8 -n1 touch' "$count"
     run -0 jq -s '
         (map(select(.kind == "process.exec" and .result == "ok")) | INDEX(.process)) as $exec
         | (map(select(.kind == "process.start")) | INDEX(.process)) as $start
@@ -127,16 +125,18 @@ fd = os.open("real/a", os.O_RDONLY); os.rename("real/a", "moved"); os.mkdir("g",
             | select($exec[$p].argv == ["touch", (.path | sub(".*/"; ""))]
                 and $exec[$start[$p].parent | tostring].argv[0] == "xargs") | .path)
         | unique | length' < <(sandtape events last --json | grep -v '"file.read"')
-    same "$output" 2000
+    same "$output" "$count"
     no_gaps
 }
 
 @test "a flood that outruns the recorder is slowed, and whatever is dropped is counted" {
-    local each=120000
+    local each long
+    # Fewer calls overflow the ring just as well, with a long path.
+    each=$(sized 120000 3000) long=$(sized "" "$(printf '/%0200d' {1..18})")
     [[ $TEST_SENSOR != ptrace && $EUID == 0 ]] || each=5000
     use_program calls
-    truncate -s 600M large
-    record -- ./calls flood $each large
+    truncate -s "$(sized 600M 100M)" large
+    record -- ./calls flood "$each" large "absent$long"
     recorded=$(sandtape events last --kind file.rename | grep -c ENOENT)
     dropped=$(events .count --kind record.gap | awk '{ n += $1 } END { print n + 0 }')
     same "$recorded recorded, $dropped dropped" "$((2 * each)) recorded, 0 dropped"
@@ -209,10 +209,12 @@ open("deep", "w").write("found")'
 
 @test "signals never make file calls or vfork fail, and a restarted call is recorded once" {
     use_program calls
-    record -- ./calls storm 500
-    same "$(events .result --kind file.rename | uniq -c | xargs)" "500 ok"
+    local count
+    count=$(sized 500 50)
+    record -- ./calls storm "$count" "$(sized 300 5000)"
+    same "$(events .result --kind file.rename | uniq -c | xargs)" "$count ok"
     no_gaps
-    record -- ./calls restarted fifo
+    record -- ./calls restarted fifo "$(sized 1000 5000)"
     same "$(events '[.pid, .fd, .pipe]' --kind process.redirect | sort)" $'[2,-1,1]\n[3,-1,1]'
     same "$(events . --failed --path '*/fifo')" ""
 }
@@ -228,9 +230,11 @@ open("deep", "w").write("found")'
 }
 
 @test "the vDSO stays hidden from a program that is run again and again, or through its loader" {
-    run -0 record -- sh -c 'for i in $(seq 40); do
-        LD_SHOW_AUXV=1 /bin/true; LD_SHOW_AUXV=1 /lib64/ld-linux-x86-64.so.2 /bin/true; done'
-    same "$(grep -c AT_RANDOM <<<"$output")" 80
+    local count
+    count=$(sized 40 8)
+    run -0 record -- sh -c 'for i in $(seq "$0"); do
+        LD_SHOW_AUXV=1 /bin/true; LD_SHOW_AUXV=1 /lib64/ld-linux-x86-64.so.2 /bin/true; done' "$count"
+    same "$(grep -c AT_RANDOM <<<"$output")" $((2 * count))
     lacks "$output" AT_SYSINFO_EHDR
     same "$("$SANDTAPE" show last --json | jq .replayable)" true
 }
@@ -250,13 +254,15 @@ busy(); os.system("nproc")'
 }
 
 @test "a signal never makes an exec fail" {
-    record -- bash -ec 'for _ in $(seq 300); do dash -c ": & exec /bin/true"; done'
+    record -- bash -ec 'for _ in $(seq "$0"); do dash -c ": & exec /bin/true"; done' "$(sized 300 15)"
 }
 
 @test "a named pipe works whichever end opens first" {
-    run -0 record -- sh -c 'mkfifo p; for i in $(seq 50); do
-        echo w$i >p & cat p; wait; cat p & echo r$i >p; wait; done | wc -l'
-    same "$output" 100
+    local count
+    count=$(sized 50 5)
+    run -0 record -- sh -c 'mkfifo p; for i in $(seq "$0"); do
+        echo w$i >p & cat p; wait; cat p & echo r$i >p; wait; done | wc -l' "$count"
+    same "$output" $((2 * count))
 }
 
 @test "connections, datagrams and listens are recorded as they ended up" {
@@ -295,12 +301,14 @@ assert select.select([], [second], [], 20)[1]'
 }
 
 @test "runs at the same time each get their own events" {
-    for name in a b c d; do
-        record --json -- sh -c 'for i in $(seq 50); do touch "$0$i"; done' $name >"../$name.json" &
+    local names count
+    names=$(sized "a b c d" "a b") count=$(sized 50 10)
+    for name in $names; do
+        record --json -- sh -c 'for i in $(seq "$1"); do touch "$0$i"; done' "$name" "$count" >"../$name.json" &
     done
     wait
-    for name in a b c d; do
+    for name in $names; do
         same "$(sandtape events "$(jq -r .id "../$name.json")" --json --kind file.create | jq -r .path)" \
-            "$(seq -f "$WORK/$name%g" 50)"
+            "$(seq -f "$WORK/$name%g" "$count")"
     done
 }

@@ -73,14 +73,15 @@ except BlockingIOError:
 @test "500 orphans under a limit of 64 processes: no zombies, no failed forks" {
     run -0 record --pids 64 -- sh -ec '
         i=0
-        while [ $i -lt 500 ]; do (: &); i=$((i + 1)); done
-        while grep -qs "^State:.Z" /proc/[0-9]*/status && [ $i -lt 600 ]; do i=$((i + 1)); sleep 0.1; done
-        [ $i -lt 600 ]'
+        while [ $i -lt "$0" ]; do (: &); i=$((i + 1)); done
+        i=0
+        while grep -qs "^State:.Z" /proc/[0-9]*/status && [ $i -lt 100 ]; do i=$((i + 1)); sleep 0.1; done
+        [ $i -lt 100 ]' "$(sized 500 100)"
     same "$output$(limits_hit)" ""
 }
 
 @test "a fraction of a CPU is enforced, or the run is refused" {
-    run record --cpus 0.1 --timeout 1 -- sh -c 'while :; do :; done'
+    run record --cpus 0.1 --timeout $((1 + 4 * ${TEST_EMULATED:-0})) -- sh -c 'while :; do :; done'
     if ((status == 125)); then
         ((EUID != 0)) || [[ ! -w /sys/fs/cgroup/cpu ]]
         contains "$output" "cannot be enforced"
@@ -120,25 +121,32 @@ except BlockingIOError:
 }
 
 @test "usage is sampled over time and totalled at the end" {
-    record -- python3 -c '
-import subprocess, time
+    local own
+    # The job's own count of its CPU time is the measure, since machines differ.
+    own=$(record -- python3 -c '
+import os, subprocess, time
 child = subprocess.Popen(["sleep", "60"])
 x = b"x" * (40 << 20)
 open("f", "wb").write(x[:3 << 20])
 while time.process_time() < 0.3:
     pass
 time.sleep(1.1)
-child.kill()'
-    same "$(events . --kind usage | jq -sc '[length >= 3, (map(.processes) | max),
+child.kill()
+child.wait()
+print(int(sum(os.times()[:4]) * 1e6))')
+    same "$(events . --kind usage | jq -sc --argjson own "$own" '[length >= 3, (map(.processes) | max),
         (map(.anon_bytes) | max / 1048576 | . > 40 and . < 80), (map(.cpu_us) | . == sort),
-        (last | .cpu_us > 290000, .cpu_us < 900000, .write_bytes >= 3145728, .disk_bytes >= 3145728)]')" \
-        '[true,2,true,true,true,true,true,true]'
+        (last | .write_bytes >= 3145728, .disk_bytes >= 3145728,
+            (.cpu_us | if . > $own * 0.9 and . < $own * 1.8 + 300000 then true else [., $own] end))]')" \
+        '[true,2,true,true,true,true,true]'
 }
 
 @test "500 MB streamed through a small buffer is page cache, not anonymous memory" {
-    record --no-content big -- dd if=/dev/zero of=big bs=64k count=7630 status=none
-    same "$(events . --kind usage | jq -sc '[(map(.anon_bytes) | max < 20e6), last.write_bytes >= 500e6]')" \
-        '[true,true]'
+    local blocks
+    blocks=$(sized 7630 2500)
+    record --no-content big -- dd if=/dev/zero of=big bs=64k count="$blocks" status=none
+    same "$(events . --kind usage |
+        jq -sc "[(map(.anon_bytes) | max < 20e6), last.write_bytes >= $blocks * 65536]")" '[true,true]'
     same "$(result '.usage.peak_memory_bytes < 100e6')" true
     [[ $(means memory) == sampling ]] ||
         same "$(events . --kind usage | jq -s 'map(.cache_bytes) | max > 100e6')" true
@@ -146,21 +154,30 @@ child.kill()'
 
 @test "a delegated cgroup serves an ordinary user, and its own limit still holds" {
     needs_root "to delegate a cgroup"
-    local outer shared
-    outer=/sys/fs/cgroup/pids$(sed -n 's/^[0-9]*:pids://p' /proc/self/cgroup)/sandtape-test-$$
-    mkdir "$outer" || skip "needs the v1 pids controller"
-    shared=$(mktemp -d /tmp/sandtape-delegated.XXXXXX)
-    mkdir "$shared/work"
+    local outer shared version=2
+    outer=/sys/fs/cgroup/sandtape-test-$$
+    if [[ -d /sys/fs/cgroup/pids ]]; then
+        outer=/sys/fs/cgroup/pids$(sed -n 's/^[0-9]*:pids://p' /proc/self/cgroup)/sandtape-test-$$
+        version=1
+    else
+        record --pids 9 -- true
+        grep -qw pids /sys/fs/cgroup/cgroup.subtree_control || skip "needs the pids controller"
+    fi
+    mkdir "$outer" || skip "cannot make a cgroup"
+    shared=$(mktemp -d "${SANDTAPE_SCRATCH:-/tmp}/sandtape-delegated.XXXXXX")
+    mkdir "$shared"/{work,scratch}
     cp "$SANDTAPE" "$shared/sandtape"
     chown -R 4242 "$shared" "$outer"
     echo 40 >"$outer/pids.max"
     cd "$shared/work"
-    SANDTAPE_HOME=$shared/store run sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$outer" \
-        setpriv --reuid 4242 --regid 4242 --clear-groups sh -c '
-            ../sandtape run -q --pids 100 -- sh -c "for i in \$(seq 60); do sleep 9 & done" 2>&1
-            ../sandtape show last --json | jq -r .start_details.limits.pids.enforced_by'
+    # On v2, sandtape must be alone in the cgroup that it is given.
+    local as_user=(setpriv --reuid 4242 --regid 4242 --clear-groups
+        env SANDTAPE_HOME="$shared/store" SANDTAPE_SCRATCH="$shared/scratch" ../sandtape)
+    run sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$outer" "${as_user[@]}" run -q --pids 100 -- \
+        sh -c 'mkfifo never; for i in $(seq 60); do : <never & done'
+    output+=$("${as_user[@]}" show last --json | jq .start_details.limits.pids.enforced_by)
     cd / && rm -rf "$shared"
     rmdir "$outer"
     contains "$output" "fork"
-    contains "$output" "cgroup v1"
+    contains "$output" "\"cgroup v$version\""
 }

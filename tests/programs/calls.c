@@ -146,21 +146,23 @@ static void many_open(char **args)
     }
 }
 
-static void *rename_often(void *name)
+static void *rename_often(void *argument)
 {
-    for (long i = strtol(name, NULL, 10); i > 0; i--)
-        rename(name, "a-name-that-makes-the-record-a-little-longer");
+    char **args = argument;
+
+    for (long i = strtol(args[0], NULL, 10); i > 0; i--)
+        rename(args[2], "a-name-that-makes-the-record-a-little-longer");
     return NULL;
 }
 
-/* Reads a large file, which keeps the recorder busy, and meanwhile fails to rename. */
+/* COUNT LARGE ABSENT: reads LARGE, which keeps the recorder busy, and fails to rename ABSENT. */
 static void flood(char **args)
 {
     pthread_t thread;
 
     must(open(args[1], O_RDONLY));
-    pthread_create(&thread, NULL, rename_often, args[0]);
-    rename_often(args[0]);
+    pthread_create(&thread, NULL, rename_often, args);
+    rename_often(args);
     pthread_join(thread, NULL);
 }
 
@@ -169,11 +171,18 @@ static void on_alarm(int signal)
     (void)signal;
 }
 
+static struct itimerval every(const char *microseconds)
+{
+    struct timeval period = { 0, strtol(microseconds, NULL, 10) };
+
+    return (struct itimerval){ period, period };
+}
+
 /* Calls that never fail with EINTR outside, under a storm of signals without SA_RESTART. */
 static void signal_storm(char **args)
 {
     struct sigaction action = { .sa_handler = on_alarm };
-    struct itimerval often = { { 0, 300 }, { 0, 300 } };
+    struct itimerval often = every(args[1]);
 
     sigaction(SIGALRM, &action, NULL);
     setitimer(ITIMER_REAL, &often, NULL);
@@ -193,7 +202,7 @@ static void signal_storm(char **args)
 static void restarted(char **args)
 {
     struct sigaction action = { .sa_handler = on_alarm, .sa_flags = SA_RESTART };
-    struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
+    struct itimerval often = every(args[1]);
     char byte;
 
     must(mkfifo(args[0], 0600));
