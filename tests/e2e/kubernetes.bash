@@ -11,9 +11,23 @@ certificate() {
         -keyout "$1.key" -out "$1.crt" 2>/dev/null
 }
 
+# The first test of a file makes the store and the certificate, and the others copy them.
+prepare_files() {
+    local made=$BATS_FILE_TMPDIR/prepared
+    if [[ -d $made ]]; then
+        cp -a "$made/." "$BATS_TEST_TMPDIR"
+        common_setup
+        read -r TOKEN RIVAL <tokens
+    else
+        TEST_SENSOR=auto broker_setup
+        certificate api
+        echo "$TOKEN $RIVAL" >tokens
+        cp -a "$BATS_TEST_TMPDIR" "$made"
+    fi
+}
+
 cluster_setup() {
-    TEST_SENSOR=auto broker_setup
-    certificate api
+    prepare_files
     echo first >api.token
     "${INSIDE[@]}" python3 -S "$MOCKS/api_server.py" "$SANDTAPE" 2>api.log 3>&- &
     API_SERVER=$!

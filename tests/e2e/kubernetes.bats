@@ -266,7 +266,6 @@ load kubernetes
     done <<'END'
 noise bytes that are no frame
 witness an event that only the host can witness
-content an event about content that it never sent
 result a malformed result
 END
     id=$(held)

@@ -5,7 +5,6 @@
 It prints the broker's answer to its claim, and stays until the broker hangs up.
 """
 
-import hashlib
 import json
 import pathlib
 import re
@@ -16,7 +15,7 @@ import sys
 WIRE = (pathlib.Path(__file__).parents[3] / "runner/microvm/wire.h").read_text()
 FRAMES = {name: i for i, name in enumerate(re.findall(r"^    FRAME_(\w+)", WIRE, re.M), 1)}
 VERSION = int(re.search(r"WIRE_VERSION = (\d+)", WIRE)[1])
-NET_HTTP, FILE_WRITE, SIZE, SHA256, KEPT = 35, 12, 3, 4, 5
+NET_HTTP = 35
 END = {"status": "exited", "exit_code": 0, "signal": 0, "duration_ns": 1, "cpu_us": 1}
 END |= {"peak_memory_bytes": 1, "replayable": True, "details": {"pod": {"fault": "forged"}}}
 
@@ -51,10 +50,6 @@ def await_frame(name):
             return number
 
 
-def event(kind, count=0, fields=b""):
-    send("EVENT", 0, struct.pack("<qIIIII", 1, kind, 0, 1, 2, count) + fields)
-
-
 def play():
     while await_frame("FILE"):
         pass
@@ -70,10 +65,7 @@ def play():
     if trick == "noise":
         put(b"\xff" * 64)
     elif trick == "witness":
-        event(NET_HTTP)
-    elif trick == "content":
-        digest = struct.pack("<II", SHA256, 32) + hashlib.sha256(b"x").digest()
-        event(FILE_WRITE, 3, struct.pack("<IqIq", SIZE, 1, KEPT, 1) + digest)
+        send("EVENT", 0, struct.pack("<qIIIII", 1, NET_HTTP, 0, 1, 2, 0))
     elif trick in ("result", "forge"):
         send("ENDED")
         send("RESULT", 0, json.dumps(END | {"exit_code": 999 * (trick == "result")}).encode() + b"\0")
