@@ -1,4 +1,5 @@
 /* An in-toto runtime trace in a DSSE envelope, signed with the store's key. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 
@@ -175,6 +176,18 @@ static int write_envelope(const struct export_job *job, char *mapped, size_t siz
     return rc < 0 ? rc : exporter_flush(&s, true, err);
 }
 
+/* tmpfile(3) ignores TMPDIR. */
+static FILE *open_spool(const char *folder)
+{
+    AUTO(mem_drop) char *path = mem_printf("%s/sandtape-export-XXXXXX", folder);
+    AUTO(fd_drop) int fd = mkostemp(path, O_CLOEXEC);
+    FILE *spool = fd < 0 || unlink(path) < 0 ? NULL : fdopen(fd, "w+");
+
+    if (spool)
+        fd_take(&fd);
+    return spool;
+}
+
 /* Ed25519 reads its message twice, so the statement is spooled to a file and mapped. */
 int export_intoto(const struct export_job *job, struct error *err)
 {
@@ -183,10 +196,11 @@ int export_intoto(const struct export_job *job, struct error *err)
                           job->report->verdict == VERIFY_ALTERED ? "altered"
                           : job->report->sealed ? "signed by a key that is not trusted"
                                                 : "not sealed");
-    AUTO(spool_drop) FILE *spool = tmpfile();
+    const char *folder = getenv("TMPDIR") ?: "/tmp";
+    AUTO(spool_drop) FILE *spool = open_spool(folder);
 
     if (!spool)
-        return error_set(err, errno, "make a temporary file");
+        return error_set(err, errno, "make a temporary file in %s", folder);
     int rc = write_statement(
         &(struct export_job){ .tape = job->tape, .report = job->report, .out = spool }, err);
 
