@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "base/path.h"
 #include "recorder/inspector.h"
+#include "store/json_bounds.h"
 
 enum {
     MAX_HEAD_BYTES = 64 * 1024,
@@ -103,7 +104,7 @@ static struct span json_member(const json_t *object, const char *key)
 
 static void list_node(struct span text, struct map *packages)
 {
-    json_t *manifest = json_loadb(text.data, text.len, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *manifest = json_load_bounded(text, JSON_DECODE_INT_AS_REAL, NULL);
 
     add_package(packages, json_member(manifest, "name"), json_member(manifest, "version"),
                 span_of(""));
@@ -118,7 +119,7 @@ static bool is_node_lock(struct span path)
 /* A folder is installed as a link, which leaves no new manifest: only npm's own list has it. */
 static void list_node_links(struct span text, struct map *packages)
 {
-    json_t *lock = json_loadb(text.data, text.len, 0, NULL);
+    json_t *lock = json_load_bounded(text, 0, NULL);
     json_t *all = json_object_get(lock, "packages"), *entry;
     const char *place;
 

@@ -4,19 +4,21 @@
 #include "base/mem.h"
 #include "base/path.h"
 #include "store/json.h"
+#include "store/json_bounds.h"
 #include "store/tape_file.h"
 
-static json_t *parse_record(struct span text)
+static json_t *parse_record(struct span text, struct error *err)
 {
-    return text.data
-               ? json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL)
-               : NULL;
+    return json_load_bounded(text, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, err);
 }
 
 static int read_start(struct tape *t, struct span text, struct error *err)
 {
-    AUTO(json_drop) json_t *object = parse_record(text);
+    struct error why;
+    AUTO(json_drop) json_t *object = parse_record(text, &why);
 
+    if (!object)
+        return error_fail(err, EBADMSG, "%s is altered: its start record %s", t->path, why.text);
     if (!run_start_from_json(object, &t->start))
         return error_fail(err, EBADMSG, "%s is altered: its start record is malformed", t->path);
     t->start_digest = hash_of(text.data, text.len);
@@ -27,7 +29,7 @@ static int read_start(struct tape *t, struct span text, struct error *err)
 static void read_seal(struct tape *t, sqlite3_stmt *row)
 {
     struct span end_json = db_column(row, 1), statement = db_column(row, 2);
-    AUTO(json_drop) json_t *object = parse_record(end_json);
+    AUTO(json_drop) json_t *object = parse_record(end_json, NULL);
 
     t->sealed = seal_read(statement, &t->seal) && run_end_from_json(object, &t->end);
     t->seal_malformed = !t->sealed && (end_json.data || statement.data || db_column(row, 3).data);

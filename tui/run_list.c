@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "store/json_bounds.h"
 #include "tui/phrases.h"
 
 enum {
@@ -38,7 +39,7 @@ static char *made(void (*add)(struct buf *, struct span), struct span untrusted)
 
 static void add_labels(struct buf *out, struct span json)
 {
-    json_t *labels = json.len ? json_loadb(json.data, json.len, 0, NULL) : NULL;
+    json_t *labels = json_load_bounded(json, 0, NULL);
 
     phrase_labels(out, labels);
     json_decref(labels);

@@ -10,6 +10,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "broker/api/routes.h"
+#include "store/json_bounds.h"
 
 enum {
     DEFAULT_PAGE = 50,
@@ -81,24 +82,11 @@ bool list_has(const char *list, const char *word)
 /* Before the parser, which would spend memory and time on each value. */
 static const char *shape_fault(struct span text)
 {
-    size_t depth = 0, values = 0;
-    bool quoted = false;
+    struct json_shape shape = json_shape_of(text);
 
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = text.data[i];
-
-        if (quoted && byte == '\\')
-            i++;
-        else if (byte == '"')
-            quoted = !quoted;
-        else if (!quoted && (byte == '[' || byte == '{') && ++depth > MAX_JSON_DEPTH)
-            return "is nested more than 8 deep";
-        else if (!quoted && (byte == ']' || byte == '}') && depth)
-            depth--;
-        else if (!quoted && byte == ',' && ++values > MAX_JSON_VALUES)
-            return "has more than 4,096 values";
-    }
-    return NULL;
+    if (shape.depth > MAX_JSON_DEPTH)
+        return "is nested more than 8 deep";
+    return shape.values > MAX_JSON_VALUES ? "has more than 4,096 values" : NULL;
 }
 
 static bool has_known_members(struct call *c, json_t *object, const char *known)

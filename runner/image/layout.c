@@ -11,8 +11,9 @@
 #include "base/path.h"
 #include "runner/image/sources.h"
 #include "store/json.h"
+#include "store/json_bounds.h"
 
-#define MAX_JSON_BYTES (16U << 20)
+#define MAX_JSON_BYTES (16 << 20)
 #define MAX_LAYERS 1000
 #define MAX_INDEX_DEPTH 8
 #define TAG_ANNOTATION "org.opencontainers.image.ref.name"
@@ -92,12 +93,14 @@ static int load_json(const struct layout *l, struct blob *b, json_t **out, struc
 {
     AUTO(fd_drop) int fd = open_blob(l, b, err);
     AUTO(buf_free) struct buf text = { 0 };
-    json_error_t why;
+    struct error why;
 
     if (fd < 0)
         return fd;
     int rc = io_read_all(fd, MAX_JSON_BYTES, &text);
 
+    if (rc == -EFBIG)
+        return error_fail(err, rc, "%s is larger than %d MiB", b->path, MAX_JSON_BYTES >> 20);
     if (rc < 0)
         return error_set(err, rc, "read %s", b->path);
     struct hash actual = hash_of(text.data, text.len);
@@ -108,8 +111,8 @@ static int load_json(const struct layout *l, struct blob *b, json_t **out, struc
     b->digest = actual;
     if (span_starts(json, "\xef\xbb\xbf"))
         span_take(&json, 3, &mark);
-    if (!(*out = json_loadb(json.data, json.len, JSON_REJECT_DUPLICATES, &why)))
-        return error_fail(err, EBADMSG, "%s is not valid JSON: %s", b->path, why.text);
+    if (!(*out = json_load_bounded(json, JSON_REJECT_DUPLICATES, &why)))
+        return error_fail(err, EBADMSG, "%s %s", b->path, why.text);
     return 0;
 }
 
