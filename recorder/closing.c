@@ -194,6 +194,10 @@ static void check_folder(struct check *c, const struct recorder_place *place, co
         f.name = entry->d_name;
         if (jobfs_place(&c->d->jobfs, f.path, NULL) != place)
             continue;
+        if (path.len > TREE_MAX_PATH_BYTES) {
+            decode_gap(c->d, "a path is longer than 16 KiB", f.path);
+            continue;
+        }
         check_name(c, &f);
         if (S_ISDIR(f.st.st_mode)) {
             open_up(c, &f);

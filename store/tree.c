@@ -86,7 +86,8 @@ static bool is_sensible(struct span path)
 {
     struct span name;
 
-    if (!span_starts(path, "/") || span_ends(path, "/") || memchr(path.data, '\0', path.len))
+    if (path.len > TREE_MAX_PATH_BYTES || !span_starts(path, "/") || span_ends(path, "/") ||
+        memchr(path.data, '\0', path.len))
         return false;
     span_take(&path, 1, &name);
     while (span_split(&path, '/', &name))

@@ -14,6 +14,14 @@
 #include "base/cleanup.h"
 #include "store/event.h"
 
+/*
+ * A longer path is left out, and walks go no further. Each folder on the way to a file is listed
+ * with its whole path, so the cost of a chain of folders is the square of its depth.
+ */
+enum {
+    TREE_MAX_PATH_BYTES = 16 << 10
+};
+
 struct tree;
 
 /* One file, folder or link, whatever its names. */

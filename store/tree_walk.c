@@ -143,6 +143,9 @@ static int take_step(struct walk *w, tree_change_fn *visit, void *context)
     const struct entry *now = entry->parent == level->now ? entry : NULL;
     const struct entry *before = now ? entry_child(level->before, entry_name(now)) : entry;
 
+    /* Renames can make a path longer than any that an event names. */
+    if (level->path_len + 1 + entry->name_len > TREE_MAX_PATH_BYTES)
+        return 0;
     buf_resize(&w->path, level->path_len);
     buf_add_char(&w->path, '/');
     buf_add_span(&w->path, entry_name(entry));
