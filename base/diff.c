@@ -7,6 +7,7 @@
 
 #include "base/library.h"
 #include "base/mem.h"
+#include "base/units.h"
 
 #define TEXT_OF(value) #value
 #define SONAME(major, minor) "libgit2.so." TEXT_OF(major) "." TEXT_OF(minor)
@@ -97,6 +98,21 @@ bool diff_is_binary(struct span content)
     return content.len && memchr(content.data, '\0', MIN(content.len, DIFF_SNIFF_BYTES));
 }
 
+static size_t count_lines(struct span text)
+{
+    size_t count = 0;
+
+    for (struct span line; count <= DIFF_MAX_LINES && span_split(&text, '\n', &line);)
+        count++;
+    return count;
+}
+
+bool diff_has_too_many_lines(struct span before, struct span after)
+{
+    return before.len && after.len &&
+           (count_lines(before) > DIFF_MAX_LINES || count_lines(after) > DIFF_MAX_LINES);
+}
+
 int diff_lines(struct span before, struct span after, unsigned context_lines, diff_line_fn *visit,
                void *context, struct error *err)
 {
@@ -108,6 +124,9 @@ int diff_lines(struct span before, struct span after, unsigned context_lines, di
                           DIFF_MAX_BYTES >> 20);
     if (span_equal(before, after))
         return 0;
+    if (diff_has_too_many_lines(before, after))
+        return error_fail(err, EFBIG, "too large to compare by line: the limit is %s lines",
+                          format_count(DIFF_MAX_LINES).text);
     if (before.len == 0)
         return whole_side(&relay, DIFF_ADDED, after);
     if (after.len == 0)

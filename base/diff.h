@@ -8,8 +8,9 @@
 
 enum {
     DIFF_CONTEXT_LINES = 3,
-    DIFF_MAX_BYTES = 64 << 20, /* of each side */
-    DIFF_SNIFF_BYTES = 8000,   /* what diff_is_binary looks at */
+    DIFF_MAX_BYTES = 64 << 20,    /* of each side */
+    DIFF_MAX_LINES = 1000 * 1000, /* likewise, unless the other is empty */
+    DIFF_SNIFF_BYTES = 8000,      /* what diff_is_binary looks at */
 };
 
 /* Each kind is the character that starts its line in a patch. */
@@ -34,6 +35,9 @@ typedef int diff_line_fn(void *context, const struct diff_line *line);
 /* Git's rule: a NUL near the start. */
 bool diff_is_binary(struct span content);
 
-/* Treats both sides as text. Visits nothing when they are equal; -EFBIG past DIFF_MAX_BYTES. */
+/* The search takes about 100 bytes for each line, however short. */
+bool diff_has_too_many_lines(struct span before, struct span after);
+
+/* Treats both sides as text. Visits nothing when they are equal; -EFBIG past either limit. */
 int diff_lines(struct span before, struct span after, unsigned context_lines, diff_line_fn *visit,
                void *context, struct error *err);

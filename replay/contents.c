@@ -142,6 +142,8 @@ int contents_diff(struct tape *t, const struct content_ref *before, const struct
     if (rc < 0 || (rc = contents_load_text(t, after, &new_text, &new_form, err)) < 0)
         return rc;
     *form = MAX(old_form, new_form);
+    if (diff_has_too_many_lines(buf_span(&old_text), buf_span(&new_text)))
+        *form = CONTENTS_TOO_LARGE;
     if (*form != CONTENTS_TEXT)
         return 0;
     return diff_lines(buf_span(&old_text), buf_span(&new_text), DIFF_CONTEXT_LINES, visit, context,

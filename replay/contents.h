@@ -14,7 +14,7 @@ int contents_stream(struct tape *t, const struct content_ref *ref, tape_piece_fn
 enum contents_form {
     CONTENTS_TEXT,
     CONTENTS_BINARY,
-    CONTENTS_TOO_LARGE, /* text beyond DIFF_MAX_BYTES */
+    CONTENTS_TOO_LARGE, /* text beyond the limits of base/diff.h */
     CONTENTS_ABSENT,    /* only the hash was kept, or it was erased */
 };
 

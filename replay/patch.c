@@ -218,6 +218,8 @@ static int put_file(struct writer *w, const struct tree_node *old, const struct 
 
     if (rc < 0 || (rc = load_side(w, &w->new, err)) < 0)
         return rc;
+    if (diff_has_too_many_lines(buf_span(&w->old.text), buf_span(&w->new.text)))
+        w->result->form = CONTENTS_TOO_LARGE;
     if (w->result->form == CONTENTS_TEXT)
         return put_text(w, err);
     if (w->result->form != CONTENTS_ABSENT && w->options->binary && w->options->write)
