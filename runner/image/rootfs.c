@@ -16,6 +16,7 @@
 #include "store/json.h"
 
 #define MAX_ENTRIES 4000000
+#define MAX_MARKED_BYTES (256 << 20) /* the paths of one layer, with those of their folders */
 #define MAX_STEPS 4000 /* on the way to one entry; a link counts as many, so that few can nest */
 #define LINK_STEPS 100
 #define NOBODY 65534
@@ -39,7 +40,7 @@ struct rootfs {
     int fd;
     bool keeps_owners;
     struct map marks; /* by path */
-    uint64_t entries, bytes, left_out;
+    uint64_t marked_bytes, entries, bytes, left_out;
 };
 
 static void spot_free(struct spot *s)
@@ -118,6 +119,9 @@ static int count_entry(struct rootfs *r, struct error *err)
         r->options->progress(r->options->context, r->entries, 0);
     if (++r->entries > MAX_ENTRIES)
         return error_fail(err, EFBIG, "it has more than %s files", format_count(MAX_ENTRIES).text);
+    if (r->marked_bytes > MAX_MARKED_BYTES)
+        return error_fail(err, EFBIG, "the paths of one layer take more than %d MiB",
+                          MAX_MARKED_BYTES >> 20);
     return 0;
 }
 
@@ -222,6 +226,7 @@ static struct mark *mark_path(struct rootfs *r, struct span path)
 {
     for (struct span at = path; !map_get(&r->marks, at);) {
         map_put(&r->marks, at, mem_alloc(sizeof(struct mark)));
+        r->marked_bytes += at.len;
         while (at.len && at.data[--at.len] != '/')
             continue;
     }
@@ -410,6 +415,7 @@ int rootfs_end_layer(struct rootfs *r, struct error *err)
             return explain(rc, it.key.data, err);
     }
     map_clear(&r->marks, free);
+    r->marked_bytes = 0;
     return 0;
 }
 

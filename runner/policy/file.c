@@ -142,11 +142,24 @@ static enum value_form form_of(const struct parser *ps, const struct policy_key 
     return policy_key_is_list(key) ? VALUE_WORDS : VALUE_ONE;
 }
 
+/* The network's lists take several hosts even within one pair of quotes. */
+static size_t count_values(const struct parser *ps, const struct policy_key *key, const char *value)
+{
+    static const char gaps[] = ", \t\r\n";
+    size_t count = 0;
+
+    if (key || form_of(ps, key) != VALUE_WORDS)
+        return 1;
+    for (const char *at = value; *(at += strspn(at, gaps)); at += strcspn(at, gaps))
+        count++;
+    return count;
+}
+
 static int set_value(struct parser *ps, const struct policy_key *key, const char *value)
 {
     AUTO(mem_drop) char *path = NULL;
 
-    if (++ps->values > MAX_VALUES)
+    if ((ps->values += count_values(ps, key, value)) > MAX_VALUES)
         return error_fail(ps->err, E2BIG, "a policy holds at most %d values", MAX_VALUES);
     if (key)
         return policy_key_set(ps->policy, key, value, ps->folder, ps->err);
