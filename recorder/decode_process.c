@@ -89,6 +89,9 @@ void decode_fork(struct decoder *d, const struct record *r, struct process *p)
 {
     uint32_t pid = (uint32_t)r->head.args[FORK_PROCESS];
 
+    /* The child would take the place of its parent, which is still in use. */
+    if (pid == p->actor.pid)
+        return decode_gap(d, "a process was reported as its own child", (struct span){ 0 });
     inputs_fork(d, r, p, pid ? process_add(d, pid, p) : NULL);
     p->threads += pid == 0;
 }
