@@ -98,7 +98,10 @@ int review_verify_all(const struct cli_args *args, struct error *err)
         rc = strcmp(path, "-") == 0 ? io_read_all(STDIN_FILENO, NOTE_MAX_BYTES, &note)
                                     : io_read_file(AT_FDCWD, path, NOTE_MAX_BYTES, &note);
         if (rc < 0)
-            return error_set(err, rc, "read the checkpoint %s", path);
+            return error_set(err, rc,
+                             rc == -EFBIG ? "read the checkpoint %s, of at most 64 KiB"
+                                          : "read the checkpoint %s",
+                             path);
         options.checkpoint = buf_span(&note);
     }
     if ((rc = audit_store(r.store, &options, &report, err)) < 0)

@@ -116,7 +116,7 @@ int answers_add(struct answers *p, struct span content, struct error *err)
     struct entry e;
 
     if (content.len > 2 * LOG_MAX_BYTES - start)
-        return error_fail(err, EFBIG, "the recorded inputs are larger than any run records");
+        return error_fail(err, EFBIG, "the recorded inputs are larger than 1 GiB");
     buf_add_span(&p->log, content);
 
     size_t more = p->log.len / sizeof(e.head) / 8 + 1 - p->used.len;

@@ -39,8 +39,7 @@ static int read_log_piece(struct tape *t, const struct event *e, struct buf *out
     if (!event_content(e, &content))
         return 0;
     if (content.size > MAX_LOG_PIECE_BYTES)
-        return error_fail(err, EFBIG, "event %" PRIu64 " holds more inputs than any run records",
-                          e->seq);
+        return error_fail(err, EFBIG, "event %" PRIu64 " holds more than 64 MiB of inputs", e->seq);
     int rc = tape_content_read(t, &content, MAX_LOG_PIECE_BYTES, out, err);
 
     /* What was erased or never kept is among the doubts. */

@@ -76,7 +76,7 @@ static int end_field(struct http_reader *r)
     if (!r->in_value)
         return 0;
     if (fields->count == MAX_FIELDS)
-        return refuse(r, "too many headers");
+        return refuse(r, "more than 1,000 headers");
     for (size_t i = 0; i < r->name.len; i++)
         if (!is_http_token_char(r->name.data[i]))
             return refuse(r, "invalid character in a header's name");
@@ -233,7 +233,8 @@ enum http_progress http_reader_next(struct http_reader *r, struct span *input)
 
     if (failure != HPE_OK && failure != HPE_PAUSED) {
         if (!r->problem)
-            r->problem = http_errno_description(failure);
+            r->problem = failure == HPE_HEADER_OVERFLOW ? "a head of more than 80 KiB"
+                                                        : http_errno_description(failure);
         return HTTP_MALFORMED;
     }
     http_parser_pause(&r->parser, 0);

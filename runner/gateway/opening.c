@@ -115,8 +115,9 @@ bool opening_hello(struct connection *c)
     if (rc == -EAGAIN && !c->job.ended)
         return false;
     if (rc < 0)
-        return refuse_tls(c, SSL_AD_DECODE_ERROR,
-                          outcome_of(EBADMSG, "malformed TLS", "the ClientHello cannot be read"));
+        return refuse_tls(
+            c, SSL_AD_DECODE_ERROR,
+            outcome_of(EBADMSG, "malformed TLS", "the ClientHello cannot be read within 32 KiB"));
     if (hello->name[0] && !connection_serves(c, hello->name))
         return refuse_tls(
             c, SSL_AD_UNRECOGNIZED_NAME,

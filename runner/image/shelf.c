@@ -61,7 +61,9 @@ int shelf_check_name(const char *name, struct error *err)
     if (valid)
         return 0;
     error_format(err, 0, "\"%s\" cannot be the name of an image", name);
-    error_remedy(err, "Give it a name of letters, digits and . _ - : /, such as debian:12.");
+    error_remedy(err,
+                 "Give it a name of at most %d letters, digits and . _ - : /, such as debian:12.",
+                 MAX_NAME_BYTES);
     return -EINVAL;
 }
 

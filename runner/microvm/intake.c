@@ -117,8 +117,9 @@ static const char *begin_content(struct intake *in, const struct frame *f)
 {
     uint32_t keep;
 
-    if (f->id >= WIRE_MAX_CONTENTS || in->open[f->id] || !wire_read(f, &keep, sizeof(keep)) ||
-        keep > KEEP_SHARED)
+    if (f->id >= WIRE_MAX_CONTENTS)
+        return "more than 64 contents at once";
+    if (in->open[f->id] || !wire_read(f, &keep, sizeof(keep)) || keep > KEEP_SHARED)
         return "a malformed start of content";
     /* The store keeps system files outside the content budget, so they have one of their own. */
     if (keep == KEEP_SHARED && in->system_bytes >= in->system_budget_bytes)
@@ -152,7 +153,7 @@ static const char *continue_content(struct intake *in, const struct frame *f)
     } else if (f->type == FRAME_HOLE) {
         if (!wire_read(f, &hole, sizeof(hole)) || hole > WIRE_MAX_HOLE_BYTES ||
             (in->hole_bytes += hole) > MAX_HOLE_BYTES)
-            return "too large a hole";
+            return "a hole over 64 MiB, or over 128 GiB of holes";
         sink_content_write(content, NULL, hole);
     } else {
         sink_content_end(TAKE(in->open[f->id]), f->type == FRAME_KEEP ? &ref : NULL);

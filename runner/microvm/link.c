@@ -58,7 +58,8 @@ static void receive(void *link)
     struct span rest = buf_span(&l->received);
 
     for (int rc; !l->closed && (rc = wire_take(&rest, &f)) != 0;) {
-        const char *wrong = rc < 0 ? "bytes that are no frame" : l->take(l->context, &f);
+        const char *wrong =
+            rc < 0 ? "bytes that are no frame of at most 8 MiB" : l->take(l->context, &f);
 
         l->silent_ticks = 0;
         if (wrong)

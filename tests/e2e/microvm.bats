@@ -172,7 +172,7 @@ patiently() {
 
 @test "a guest that sends nonsense is ended, and its tape says so" {
     run -125 with_other_init -- nonsense </dev/null
-    same "$(events .reason --kind record.gap)" "the guest sent bytes that are no frame"
+    same "$(events .reason --kind record.gap)" "the guest sent bytes that are no frame of at most 8 MiB"
     [[ $(result .citation) == sandtape:* ]]
 }
 
