@@ -1,0 +1,120 @@
+/*
+ * usage: awkward_tape SHAPE COUNT
+ * Adds a run to $SANDTAPE_HOME that has very many of one thing, arranged so that a careless reader
+ * would take quadratic time or recurse deeply. It always writes /work/out.
+ */
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "tests/support/fixture.h"
+
+static const char *numbered(const char *format, uint32_t n)
+{
+    static char texts[2][64];
+    static unsigned turn;
+
+    snprintf(texts[++turn % 2], sizeof(texts[0]), format, n);
+    return texts[turn % 2];
+}
+
+/* Each process starts the next, and passes it a file. */
+static void chain(struct fixture *f, uint32_t n)
+{
+    fixture_exec(f, n + 1, n, "sh next");
+    fixture_content(f, EV_FILE_READ, n + 1, "/work/out", span_of("x"), KEEP_TAPE);
+    fixture_content(f, EV_FILE_WRITE, n + 1, "/work/out", span_of("x"), KEEP_TAPE);
+}
+
+/* All hold both ends of one pipe, and add to one file. */
+static void crowd(struct fixture *f, uint32_t n)
+{
+    fixture_exec(f, n + 1, 1, "tee");
+    fixture_emit(f, EV_PROCESS_REDIRECT, n + 1, INT_OF(FD, 0), INT_OF(PIPE, 1));
+    fixture_emit(f, EV_PROCESS_REDIRECT, n + 1, INT_OF(FD, 1), INT_OF(PIPE, 1));
+    fixture_emit(f, EV_FILE_WRITE, n + 1, TEXT_OF(PATH, "/work/out"), INT_OF(AMENDED, 1));
+}
+
+/* A folder grows, and is renamed after each new file. */
+static void moves(struct fixture *f, uint32_t n)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "/work/d%u/f%u", n % 2, n);
+    fixture_write(f, 1, path, "x");
+    fixture_emit(f, EV_FILE_RENAME, 1, TEXT_OF(PATH, numbered("/work/d%u", n % 2)),
+                 TEXT_OF(TO, numbered("/work/d%u", 1 - n % 2)));
+}
+
+/* Renames put a folder ever deeper. */
+static void nest(struct fixture *f, uint32_t n)
+{
+    (void)n;
+    fixture_emit(f, EV_DIR_CREATE, 1, TEXT_OF(PATH, "/work/new"));
+    fixture_emit(f, EV_FILE_RENAME, 1, TEXT_OF(PATH, "/work/top"),
+                 TEXT_OF(TO, "/work/new/a-folder-with-a-name-of-some-length"));
+    fixture_emit(f, EV_FILE_RENAME, 1, TEXT_OF(PATH, "/work/new"), TEXT_OF(TO, "/work/top"));
+}
+
+static void links(struct fixture *f, uint32_t n)
+{
+    fixture_emit(f, EV_FILE_LINK, 1, TEXT_OF(PATH, "/work/out"),
+                 TEXT_OF(TO, numbered("/work/l%u", n)));
+    fixture_content(f, EV_FILE_WRITE, 1, "/work/out", span_of(numbered("%u", n)), KEEP_TAPE);
+}
+
+/* Files of one content are deleted and made, so that any pair may be a rename. */
+static void twins(struct fixture *f, uint32_t n)
+{
+    fixture_read(f, 1, numbered("/work/a/%u", n), "same");
+    fixture_emit(f, EV_FILE_DELETE, 1, TEXT_OF(PATH, numbered("/work/a/%u", n)));
+    fixture_write(f, 1, numbered("/work/b/%u", n), "same");
+}
+
+static void hosts(struct fixture *f, uint32_t n)
+{
+    fixture_emit(f, EV_NET_CONNECT, 1, TEXT_OF(HOST, numbered("h%u.test", n)), INT_OF(PORT, 443),
+                 TEXT_OF(PROTOCOL, "tcp"), TEXT_OF(VERDICT, n % 2 ? "allowed" : "denied"),
+                 INT_OF(CONNECTION, n));
+    fixture_emit(f, EV_NET_HTTP, 1, TEXT_OF(HOST, numbered("h%u.test", n)), INT_OF(PORT, 443),
+                 TEXT_OF(METHOD, "GET"), TEXT_OF(URL, numbered("https://h.test/%u", n)),
+                 TEXT_OF(VERDICT, "allowed"), INT_OF(CONNECTION, n), INT_OF(EXCHANGE, n));
+}
+
+/* Each reads a system file of its own, and runs a script that is then deleted. */
+static void scripts(struct fixture *f, uint32_t n)
+{
+    fixture_read(f, 1, numbered("/opt/%u/lib", n), "x");
+    fixture_write(f, 1, numbered("/tmp/%u.sh", n), "x");
+    fixture_exec(f, n + 1, 1, numbered("/tmp/%u.sh", n));
+    fixture_emit(f, EV_PROCESS_EXIT, n + 1, INT_OF(SIGNAL, 11));
+    fixture_emit(f, EV_FILE_DELETE, 1, TEXT_OF(PATH, numbered("/tmp/%u.sh", n)));
+}
+
+static const struct shape {
+    const char *name;
+    void (*add)(struct fixture *f, uint32_t n);
+} shapes[] = {
+    { "chain", chain }, { "crowd", crowd }, { "moves", moves }, { "nest", nest },
+    { "links", links }, { "twins", twins }, { "hosts", hosts }, { "scripts", scripts },
+};
+
+int main(int argc, char **argv)
+{
+    AUTO(fixture_free) struct fixture f = { .own_home = true, .step_ns = 1000 };
+    const struct shape *shape = shapes;
+
+    while (argc == 3 && shape < shapes + COUNT_OF(shapes) && strcmp(shape->name, argv[1]) != 0)
+        shape++;
+    if (argc != 3 || shape == shapes + COUNT_OF(shapes)) {
+        fputs("usage: awkward_tape SHAPE COUNT\n", stderr);
+        return 2;
+    }
+    f.start.policy = mem_strdup("[network]\nallow = *.test\n");
+    fixture_begin(&f, "sh job");
+    fixture_exec(&f, 1, 0, "sh job");
+    fixture_write(&f, 1, "/work/out", "x");
+    for (uint32_t n = 1, count = (uint32_t)strtoul(argv[2], NULL, 10); n <= count; n++)
+        shape->add(&f, n);
+    fixture_seal(&f, 0);
+    return 0;
+}
