@@ -143,7 +143,7 @@ static struct inode *replace(struct tree *t, struct span path, uint32_t mode)
 static void remove_entry(struct tree *t, struct entry *entry, struct span path)
 {
     clear_entry(t, entry);
-    if (entry->parent->inode->node.listed || !tree_entry_at(t->before, path)) {
+    if (entry_parent(entry)->inode->node.listed || !tree_entry_at(t->before, path)) {
         entry_leave_parent(entry);
         entry_free(t, entry);
     }

@@ -17,6 +17,8 @@ struct entry *entry_new(struct tree *t, struct span name)
 
 void entry_free(struct tree *t, struct entry *entry)
 {
+    if (entry_children(entry))
+        arena_give(&t->arena, entry_children(entry), sizeof(struct children));
     if (entry->extra)
         arena_give(&t->arena, entry->extra, sizeof(*entry->extra));
     arena_give(&t->arena, entry, offsetof(struct entry, name) + entry->name_len);
@@ -29,6 +31,15 @@ static struct entry_extra *extra_of(struct tree *t, struct entry *entry)
     return entry->extra;
 }
 
+static struct children *children_of(struct tree *t, struct entry *entry)
+{
+    if (!extra_of(t, entry)->children) {
+        entry->extra->children = arena_take(&t->arena, sizeof(struct children));
+        entry->extra->children->owner = entry;
+    }
+    return entry->extra->children;
+}
+
 static struct entry **bucket_of(const struct children *c, struct span name)
 {
     return &c->buckets[map_hash(name) & (c->size - 1)];
@@ -36,8 +47,7 @@ static struct entry **bucket_of(const struct children *c, struct span name)
 
 struct entry *entry_child(const struct entry *parent, struct span name)
 {
-    struct entry *at =
-        entry_child_count(parent) ? *bucket_of(&parent->extra->children, name) : NULL;
+    struct entry *at = entry_child_count(parent) ? *bucket_of(entry_children(parent), name) : NULL;
 
     while (at && !span_equal(entry_name(at), name))
         at = at->sibling;
@@ -58,9 +68,9 @@ struct entry *tree_entry_at(struct entry *root, struct span path)
 
 struct entry *entry_take_children(struct entry *parent, struct entry *list)
 {
-    if (!parent->extra)
+    if (!entry_children(parent))
         return list;
-    struct children *c = &parent->extra->children;
+    struct children *c = entry_children(parent);
 
     for (size_t i = 0; i < c->size; i++) {
         for (struct entry *at = c->buckets[i], *next; at; at = next) {
@@ -70,7 +80,7 @@ struct entry *entry_take_children(struct entry *parent, struct entry *list)
         }
     }
     free(c->buckets);
-    *c = (struct children){ 0 };
+    *c = (struct children){ .owner = parent };
     return list;
 }
 
@@ -85,7 +95,7 @@ static void insert(struct children *c, struct entry *child)
 
 static void resize(struct entry *parent, size_t size)
 {
-    struct children *c = &parent->extra->children;
+    struct children *c = entry_children(parent);
     struct entry *list = entry_take_children(parent, NULL);
 
     c->size = size;
@@ -99,14 +109,14 @@ static void resize(struct entry *parent, size_t size)
 struct entry *entry_make_child(struct tree *t, struct entry *parent, struct span name)
 {
     struct entry *child = entry_child(parent, name);
-    struct children *c = &extra_of(t, parent)->children;
+    struct children *c = children_of(t, parent);
 
     if (child)
         return child;
     if (c->count >= MAX_LOAD * c->size)
         resize(parent, MAX(2 * c->size, 2));
     child = entry_new(t, name);
-    child->parent = parent;
+    child->home = c;
     insert(c, child);
     return child;
 }
@@ -117,7 +127,7 @@ struct entry *entry_next_child(const struct entry *parent, const struct entry *p
         return NULL;
     if (previous && previous->sibling)
         return previous->sibling;
-    const struct children *c = &parent->extra->children;
+    const struct children *c = entry_children(parent);
     struct entry **bucket = previous ? bucket_of(c, entry_name(previous)) + 1 : c->buckets;
 
     for (; bucket < c->buckets + c->size; bucket++)
@@ -128,7 +138,7 @@ struct entry *entry_next_child(const struct entry *parent, const struct entry *p
 
 void entry_leave_parent(struct entry *entry)
 {
-    struct children *c = &entry->parent->extra->children;
+    struct children *c = entry->home;
     struct entry **link = bucket_of(c, entry_name(entry));
 
     while (*link != entry)
@@ -136,25 +146,19 @@ void entry_leave_parent(struct entry *entry)
     *link = entry->sibling;
     /* Going through a folder must cost what it holds, and not what it once held. */
     if (--c->count < c->size / 8)
-        resize(entry->parent, c->size / 4);
-}
-
-static void claim_children(struct entry *parent)
-{
-    for (struct entry *child = NULL; (child = entry_next_child(parent, child));)
-        child->parent = parent;
+        resize(c->owner, c->size / 4);
 }
 
 void entry_swap_children(struct tree *t, struct entry *a, struct entry *b)
 {
-    if (!a->extra && !b->extra)
+    if (!entry_children(a) && !entry_children(b))
         return;
-    struct children held = extra_of(t, a)->children;
+    struct children *of_a = children_of(t, a), *of_b = children_of(t, b);
 
-    a->extra->children = extra_of(t, b)->children;
-    b->extra->children = held;
-    claim_children(a);
-    claim_children(b);
+    a->extra->children = of_b;
+    b->extra->children = of_a;
+    of_a->owner = b;
+    of_b->owner = a;
 }
 
 void entry_bind(struct tree *t, struct entry *entry, struct inode *inode)

@@ -10,20 +10,22 @@ struct inode {
     struct entry *names; /* linked by next_name */
 };
 
-/* A hash table, chained through `sibling`. */
+/* A hash table, chained through `sibling`. A rename hands it to another entry as a whole. */
 struct children {
+    struct entry *owner;
     struct entry **buckets;
     size_t size, count;
 };
 
 /* What only a folder needs, or a file with several names. */
 struct entry_extra {
-    struct children children;
+    struct children *children; /* or NULL */
     struct entry *next_name, *previous_name;
 };
 
 struct entry {
-    struct entry *parent, *sibling;
+    struct children *home; /* NULL for a root */
+    struct entry *sibling;
     struct inode *inode;       /* NULL where an original is gone */
     struct entry_extra *extra; /* NULL until it is needed */
     uint32_t name_len;
@@ -44,9 +46,19 @@ static inline struct span entry_name(const struct entry *entry)
     return span_from(entry->name, entry->name_len);
 }
 
+static inline struct entry *entry_parent(const struct entry *entry)
+{
+    return entry->home ? entry->home->owner : NULL;
+}
+
+static inline struct children *entry_children(const struct entry *entry)
+{
+    return entry && entry->extra ? entry->extra->children : NULL;
+}
+
 static inline size_t entry_child_count(const struct entry *entry)
 {
-    return entry && entry->extra ? entry->extra->children.count : 0;
+    return entry_children(entry) ? entry_children(entry)->count : 0;
 }
 
 struct entry *entry_new(struct tree *t, struct span name);

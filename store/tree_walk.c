@@ -55,13 +55,13 @@ bool tree_path_of(const struct tree *t, uint64_t id, struct buf *out)
 
     if (!inode)
         return false;
-    for (const struct entry *at = inode->names; at->parent; at = at->parent)
+    for (const struct entry *at = inode->names; at->home; at = entry_parent(at))
         len += 1 + at->name_len;
     if (len == 0)
         buf_add_char(out, '/');
     char *end = buf_reserve(out, len) + len;
 
-    for (const struct entry *at = inode->names; at->parent; at = at->parent) {
+    for (const struct entry *at = inode->names; at->home; at = entry_parent(at)) {
         end -= at->name_len;
         memcpy(end, at->name, at->name_len);
         *--end = '/';
@@ -140,7 +140,7 @@ static int take_step(struct walk *w, tree_change_fn *visit, void *context)
     const struct level *level = &w->levels[w->depth - 1];
     const char *step = w->steps[--w->step_count];
     const struct entry *entry = named(step);
-    const struct entry *now = entry->parent == level->now ? entry : NULL;
+    const struct entry *now = entry_parent(entry) == level->now ? entry : NULL;
     const struct entry *before = now ? entry_child(level->before, entry_name(now)) : entry;
 
     /* Renames can make a path longer than any that an event names. */

@@ -176,9 +176,15 @@ static void depth_needs_no_stack(void **state)
     AUTO(buf_free) struct buf path = { 0 };
 
     (void)state;
-    for (int i = 0; i < 100000; i++)
+    while (path.len < TREE_MAX_PATH_BYTES)
         buf_add_text(&path, "/d");
-    apply(t, (struct step){ EV_FILE_CREATE, path.data, NULL }, false);
+    /* Each turn puts all that there is at the bottom of a new chain. */
+    for (int i = 0; i < 12; i++) {
+        apply(t, (struct step){ EV_FILE_RENAME, "/d", "/old" }, false);
+        apply(t, (struct step){ EV_FILE_RENAME, "/old", path.data }, false);
+    }
+    assert_non_null(tree_find(t, buf_span(&path)));
+    buf_add_text(&path, "/d/d");
     assert_non_null(tree_find(t, buf_span(&path)));
 }
 
