@@ -6,9 +6,15 @@
 
 #include "base/mem.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "replay/flow.h"
 #include "replay/lineage_rules.h"
 #include "replay/state.h"
+
+/* Where many processes both read and write one pipe, each may have fed every other. */
+enum {
+    MAX_PIPE_LINKS = 1000 * 1000
+};
 
 /* A step that is yet to be placed. */
 struct task {
@@ -49,7 +55,7 @@ struct tracer {
     struct map scripts; /* for rules_has_computed_argument */
     struct map listed;  /* name -> the last step that listed it */
     struct task *stack;
-    size_t depth, folded;
+    size_t depth, folded, pipe_links;
     struct lineage_step *steps;
     bool *optional;
     size_t count;
@@ -191,6 +197,7 @@ static bool push_producers(struct tracer *tr, const struct task *task, const str
 
         if (p->seq >= task->limit_seq)
             return true;
+        tr->pipe_links++;
         unfinished = unfinished || p->stage->end_seq >= task->limit_seq;
         if (is_new_producer(tr, task, p->stage))
             push_stage(tr, LINK_PIPED, p->stage, task->limit_seq)->optional =
@@ -338,7 +345,7 @@ static void tracer_free(struct tracer *tr)
     rules_forget_scripts(&tr->scripts);
 }
 
-static void trace(struct tape *t, bool all, struct lineage *l)
+static bool trace(struct tape *t, bool all, struct lineage *l)
 {
     struct flow *f = l->flow;
     AUTO(tracer_free) struct tracer tr = { .tape = t, .flow = f, .all = all };
@@ -348,12 +355,15 @@ static void trace(struct tape *t, bool all, struct lineage *l)
     tr.pipes = mem_alloc((f->pipe_count + 1) * sizeof(*tr.pipes));
     push_file(&tr, LINK_ROOT, f->subject.name, f->subject.version, f->subject.seq)->step.seq =
         f->subject.version->seq;
-    while (tr.depth)
+    while (tr.depth && tr.pipe_links <= MAX_PIPE_LINKS)
         place(&tr, tr.stack[--tr.depth]);
     l->steps = tr.steps;
     l->count = tr.count;
     l->gaps = f->gaps;
+    if (tr.pipe_links > MAX_PIPE_LINKS)
+        return false;
     rules_prune(l, tr.optional);
+    return true;
 }
 
 int lineage_trace(struct tape *t, struct span path, const struct lineage_options *options,
@@ -372,7 +382,9 @@ int lineage_trace(struct tape *t, struct span path, const struct lineage_options
         return error_fail(err, ENOENT, "the job %s %.*s%s",
                           options->seq ? "had not read or written" : "neither read nor wrote",
                           SPAN_ARG(shown), options->seq ? " by then" : "");
-    trace(t, options->all, &l);
+    if (!trace(t, options->all, &l))
+        return error_fail(err, E2BIG, "the lineage of %.*s has more than %s links through pipes",
+                          SPAN_ARG(shown), format_count(MAX_PIPE_LINKS).text);
     *out = l;
     l = (struct lineage){ 0 };
     return 0;

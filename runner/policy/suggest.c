@@ -19,6 +19,7 @@
 enum {
     BLOCK_BYTES = 4096,
     MAX_DENIED_SHOWN = 50,
+    MAX_HOSTS = 2000, /* each is compared with all before it */
 };
 
 /* A second run differs, so each limit is a multiple of what was measured, and at least `floor`. */
@@ -316,6 +317,13 @@ static void survey_free(struct survey *s)
     buf_free(&s->notes);
 }
 
+static bool has_too_many_hosts(const struct traffic *t, bool include_denied)
+{
+    return map_count(&t->endpoints) > MAX_HOSTS || map_count(&t->names) > MAX_HOSTS ||
+           map_count(&t->private_peers) > MAX_HOSTS ||
+           (include_denied && map_count(&t->denied) > MAX_HOSTS);
+}
+
 int policy_suggest(struct tape *t, bool include_denied, struct buf *out, struct error *err)
 {
     AUTO(survey_free) struct survey s = { .start = tape_start(t) };
@@ -328,6 +336,9 @@ int policy_suggest(struct tape *t, bool include_denied, struct buf *out, struct 
         rc = survey_run(&s, t, err);
     if (rc < 0)
         return rc;
+    if (has_too_many_hosts(&s.traffic, include_denied))
+        return error_fail(err, E2BIG, "the run tried more than %s hosts, too many to list",
+                          format_count(MAX_HOSTS).text);
     describe_run(&s, t);
     narrow_limits(&s);
     narrow_reads(&s);

@@ -123,3 +123,22 @@ for depth in range(90):
         FROM changes')" '{"ok":1}'
     run -3 capped verify last
 }
+
+@test "processes that all share one pipe, and very many hosts" {
+    "$TOOLS/awkward_tape" crowd 300
+    capped why last out >/dev/null
+    "$TOOLS/awkward_tape" crowd 20000
+    beyond '1,000,000 links' why last out
+
+    "$TOOLS/awkward_tape" hosts 2001
+    contains "$(capped policy suggest last --include-denied 2>&1)" '2,000 hosts'
+    "$TOOLS/awkward_tape" hosts 2000
+    contains "$(capped policy suggest last --include-denied)" 'h2000.test'
+}
+
+@test "a large folder that is renamed often, and folders that renames put 50,000 deep" {
+    "${CAPS[@]}" "$TOOLS/awkward_tape" moves 100000
+    "${CAPS[@]}" "$TOOLS/awkward_tape" nest 50000
+    capped verify last
+    capped diff last >/dev/null
+}
