@@ -41,7 +41,7 @@ briefly() {
 }
 
 @test "what a guest sends" {
-    briefly guest_stream guest_claims
+    briefly guest_stream guest_claims pod_place
 }
 
 @test "the gateway's protocols" {

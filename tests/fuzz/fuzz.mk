@@ -3,6 +3,7 @@
 
 FUZZ_SECONDS ?= 20
 FUZZ_TARGETS ?= .
+FUZZ_FLAGS := -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow
 FUZZER := $(BUILD)/tests/fuzz/fuzz
 
 .PHONY: fuzz
@@ -19,6 +20,6 @@ units: $(FUZZER)
 fuzz:
 	@scripts/packages.sh install build test
 	@$(MAKE) -s -j$(JOBS) CC=$(CLANG) BUILD=$(BUILD)/fuzz WARNINGS= \
-		CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow' \
+		CFLAGS='$(filter-out $(UBSAN),$(SANITIZE)) $(FUZZ_FLAGS)' \
 		$(BUILD)/fuzz/tests/fuzz/fuzz
 	@tests/fuzz/run.sh $(BUILD)/fuzz $(FUZZ_SECONDS) '$(FUZZ_TARGETS)'

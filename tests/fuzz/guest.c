@@ -1,10 +1,11 @@
-/* What a microVM's guest sends: frames, events, content, tunnels and its claims. */
+/* What a guest or a pod sends: frames, events, content, tunnels and its claims. */
 #include <sys/socket.h>
 
 #include "recorder/answers.h"
 #include "recorder/redact.h"
 #include "runner/microvm/claims.h"
 #include "runner/microvm/intake.h"
+#include "runner/pod/place.h"
 #include "store/json.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -192,3 +193,20 @@ static void prepare_guest_claims(void)
 }
 
 FUZZ_TARGET(guest_claims, 1500);
+
+static bool run_pod_place(struct span input)
+{
+    AUTO(json_drop) json_t *place = place_read(input);
+
+    REQUIRE(!json_object_get(place, "limits"));
+    REQUIRE(!place || json_is_object(json_object_get(place, "sandbox")));
+    return place != NULL;
+}
+
+static void prepare_pod_place(void)
+{
+    SEED("{\"hostname\":\"pod\",\"uid\":1,\"notes\":[\"a\"],\"limits\":{},"
+         "\"sandbox\":{\"privileged\":false,\"gid\":2,\"hidden\":[\"/a\"]}}");
+}
+
+FUZZ_TARGET(pod_place, 1000);

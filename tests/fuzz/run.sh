@@ -13,7 +13,7 @@ trap 'chmod -R u+rwX "$TMPDIR"; rm -rf "$TMPDIR"' EXIT
 
 fuzz_for() {
     nice -n 19 "$fuzz" "$target" "$work" "$work/corpus" -max_total_time="$1" -max_len=4096 \
-        -timeout=60 -rss_limit_mb=2048 -malloc_limit_mb=256
+        -timeout=60 -report_slow_units=60 -rss_limit_mb=2048 -malloc_limit_mb=256
 }
 
 status=0
