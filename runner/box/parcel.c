@@ -91,7 +91,7 @@ static int pack(struct carrier *c, int dir_fd, const char *name);
 static int pack_entries(struct carrier *c, int fd)
 {
     DIR *dir = fdopendir(fd);
-    int rc = ++c->depth > MAX_DEPTH ? -ELOOP : 0;
+    int rc = ++c->depth > MAX_DEPTH ? -E2BIG : 0;
 
     if (!dir)
         return -errno;
@@ -178,8 +178,10 @@ static int unpack(struct carrier *c, int dir_fd, const char *name, const struct 
         return unpack_file(c, dir_fd, name, head);
     if (S_ISLNK(head->mode) && c->depth)
         return unpack_link(c, dir_fd, name, head->bytes);
-    if (!S_ISDIR(head->mode) || c->depth >= MAX_DEPTH)
+    if (!S_ISDIR(head->mode))
         return -EBADMSG;
+    if (c->depth >= MAX_DEPTH)
+        return -E2BIG;
     if (mkdirat(dir_fd, name, (head->mode & 0777) | 0700) < 0 && errno != EEXIST)
         return -errno;
     AUTO(fd_drop)
@@ -231,4 +233,9 @@ int parcel_unpack(int in_fd, const char *path, const char *name, char failed[PAT
         step_into(&c, name);
     memcpy(top, failed, strlen(failed) + 1);
     return unpack(&c, AT_FDCWD, top, &head);
+}
+
+const char *parcel_cause(int rc)
+{
+    return rc == -E2BIG ? "It lies more than 200 folders deep" : strerror(-rc);
 }

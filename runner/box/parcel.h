@@ -23,3 +23,5 @@ int parcel_pack(const char *path, int out_fd, char failed[PATH_MAX]);
  * sent to a folder lands in it as `name`. -EPIPE if the stream ends early.
  */
 int parcel_unpack(int in_fd, const char *path, const char *name, char failed[PATH_MAX]);
+
+const char *parcel_cause(int rc); /* of a failure of either, in words */

@@ -42,8 +42,10 @@ static int explain(const struct transfer *t, const struct run_outcome *outcome, 
 {
     AUTO(buf_free) struct buf said = { 0 };
 
-    if (t->rc < 0 && (t->rc != -EPIPE || !outcome->exit_status))
-        return error_set(err, t->rc, "%s %s", t->inward ? "read" : "get", t->failed);
+    if (t->rc < 0 && (t->rc != -EPIPE || !outcome->exit_status)) {
+        error_format(err, 0, "%s", parcel_cause(t->rc));
+        return error_wrap(err, t->rc, "%s %s", t->inward ? "read" : "get", t->failed);
+    }
     if (!outcome->exit_status)
         return 0;
     lseek(said_fd, 0, SEEK_SET);

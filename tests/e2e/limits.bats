@@ -43,6 +43,10 @@ beyond() {
     "$TOOLS/limits" image
 }
 
+@test "a box's transfers" {
+    "$TOOLS/limits" box
+}
+
 @test "MCP" {
     "$TOOLS/limits" mcp
 }

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -16,7 +15,9 @@
 #include "broker/api/submission.h"
 #include "broker/mcp/session.h"
 #include "broker/stage.h"
+#include "runner/box/parcel.h"
 #include "runner/gateway/http_reader.h"
+#include "runner/gateway/tls.h"
 #include "runner/image/shelf.h"
 #include "runner/image/sources.h"
 #include "runner/microvm/claims.h"
@@ -24,6 +25,7 @@
 #include "runner/policy/network.h"
 #include "runner/policy/secrets.h"
 #include "store/block.h"
+#include "store/broker/accounts.h"
 #include "store/json.h"
 #include "store/json_bounds.h"
 #include "store/ledger/ledger.h"
@@ -86,6 +88,18 @@ static int take_secret(const char *text, struct error *err)
                ?: secrets_load(&policy, &(struct secrets){ 0 }, err);
 }
 
+static int try_host(size_t n, struct error *err)
+{
+    char *name = repeat(repeat("", "abcdefghi.", 25, ""), "a", n - 250, "");
+
+    return host_pattern_parse(name, &(struct host_pattern){ 0 }, err);
+}
+
+static int take_tenant(const char *text, struct error *err)
+{
+    return account_check_name("tenant", text, err);
+}
+
 static int take_json(const char *text, struct error *err)
 {
     return json_load_bounded(span_of(text), 0, err) ? 0 : -1;
@@ -130,6 +144,17 @@ static int take_head(const char *text, struct error *err)
 
     http_reader_start(&r, HTTP_REQUEST);
     return http_reader_next(&r, &rest) == HTTP_GOT_HEAD ? 0 : error_fail(err, 1, "%s", r.problem);
+}
+
+/* One handshake message of `n` bytes that has not ended yet is waited for, or given up. */
+static int try_hello(size_t n, struct error *err)
+{
+    struct buf input = { 0 };
+    struct tls *tls = NULL;
+
+    fixture_check(tls_new(&(struct strlist){ 0 }, &input, &tls, err), err);
+    buf_printf(&input, "\26\3\1\377\377%*s", (int)n - 5, "");
+    return tls_read_hello(tls, buf_span(&input), &(struct hello){ 0 }) == -EAGAIN ? 0 : -1;
 }
 
 static int take_claims(const char *text, struct error *err)
@@ -382,6 +407,20 @@ static int try_holes_mib(size_t n, struct error *err)
     return try_intake(1, n, MIB, err);
 }
 
+static int try_parcel(size_t n, struct error *err)
+{
+    int fd = open("parcel", O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    char failed[PATH_MAX];
+
+    for (size_t depth = 0; depth < n; depth++)
+        mkdir(repeat("d", "/d", depth, ""), 0700);
+    int rc = parcel_pack("d", fd, failed);
+
+    lseek(fd, 0, SEEK_SET);
+    rc = rc ?: parcel_unpack(fd, "copy", "", failed);
+    return rc < 0 ? error_fail(err, rc, "%s", parcel_cause(rc)) : 0;
+}
+
 #define PING "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\""
 #define CALL(id) \
     "{\"jsonrpc\":\"2.0\",\"id\":" id ",\"method\":\"tools/call\",\"params\":{\"name\":\"run\"," \
@@ -390,7 +429,7 @@ static int try_holes_mib(size_t n, struct error *err)
 static const struct limit_case {
     const char *area, *name;
     size_t most;
-    const char *words; /* in the refusal; NULL where the caller has the words */
+    const char *words; /* in the refusal; NULL where there are none, or the caller has them */
     struct text_limit text;
     int (*try)(size_t n, struct error *err); /* where it is not text */
 } cases[] = {
@@ -402,6 +441,7 @@ static const struct limit_case {
     { "policy", "quoted hosts", 10000, "10000 values",
       TEXT(take_policy, "[network]\ndeny = '", " h%zu.test", "'", 0) },
     { "policy", "paths", 10000, "10000 values", TEXT(take_policy, "[paths]\nhide =", " %zu,", "", 0) },
+    { "policy", "host", 253, NULL, .try = try_host },
     { "policy", "secret", 32 * KIB, "32768 bytes", TEXT(take_secret, "", "a", "", 0) },
 
     { "tape", "JSON values", 2000000, "2,000,000 values", TEXT(take_json, "[", "\"\",", "0]", 1) },
@@ -419,6 +459,7 @@ static const struct limit_case {
       TEXT(take_head, "GET / HTTP/1.1\r\nA: ", "a", "\r\n\r\n", 23) },
     { "gateway", "headers", 1000, "1,000 headers",
       TEXT(take_head, "GET / HTTP/1.1\r\n", "A: b\r\n", "\r\n", 0) },
+    { "gateway", "hello", 32 * KIB - 1, NULL, .try = try_hello },
 
     { "guest", "frame", 8 * MIB, NULL, .try = try_frame },
     { "guest", "claims", 64 * KIB, NULL,
@@ -434,6 +475,9 @@ static const struct limit_case {
     { "image", "entries", 4000000, "4,000,000", .try = try_entries },
     { "image", "paths", 256, "256 MiB", .try = try_path_mib },
 
+    { "box", "folders", 200, "200 folders", .try = try_parcel },
+
+    { "broker", "tenant", 64, "64", TEXT(take_tenant, "", "t", "", 0) },
     { "broker", "inputs", 256, "256 IDs",
       TEXT(take_submission, "\"input_ids\":[", "\"a\",", "\"a\"]}", 1) },
     { "broker", "labels", 64, "64 strings",

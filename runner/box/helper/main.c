@@ -81,7 +81,7 @@ static int carry(enum order_kind kind, char **words)
                                 : parcel_unpack(STDIN_FILENO, words[0], words[1] ?: "", failed);
 
     if (rc < 0)
-        dprintf(STDERR_FILENO, "%s: %s\n", failed, strerror(-rc));
+        dprintf(STDERR_FILENO, "%s: %s\n", failed, parcel_cause(rc));
     return -rc;
 }
 
