@@ -43,10 +43,6 @@ mount_cgroups() {
         mkdir "$point"
         mount -t cgroup -o "${controllers/name=/none,name=}" cgroup "$point"
     done </proc/self/cgroup
-    if grep -q /unified/ "$CLUSTER/cgroups"; then
-        mkdir /sys/fs/cgroup/unified
-        mount -t cgroup2 cgroup /sys/fs/cgroup/unified
-    fi
 }
 
 # kubelet insists on setting these, and they belong to the whole machine.
