@@ -45,6 +45,7 @@ void report_status(struct buf *out, const struct run_end *end)
         buf_add_text(out, format_signal(end->signal).text);
     else
         buf_add_text(out, end->status == RUN_OUT_OF_MEMORY ? "out of memory"
+                          : end->status == RUN_OVER_LIMIT  ? "over limit"
                                                            : run_status_name(end->status));
 }
 
@@ -53,6 +54,14 @@ enum color report_status_color(const struct run_end *end)
     if (end->status == RUN_RUNNING)
         return COLOR_CYAN;
     return run_failed(end) ? COLOR_RED : COLOR_GREEN;
+}
+
+static const char *broken_limit(const struct summary *s)
+{
+    for (size_t i = 0; i < s->limit_count; i++)
+        if (strcmp(s->limits[i].name, policy_limit_name(LIMIT_OUTPUT)) == 0)
+            return policy_limit_name(LIMIT_OUTPUT);
+    return policy_limit_name(LIMIT_DISK);
 }
 
 static void say_ending(const struct report *r, const char *lead)
@@ -65,13 +74,16 @@ static void say_ending(const struct report *r, const char *lead)
         [RUN_OUT_OF_MEMORY] = "ran out of memory",
         [RUN_CANCELLED] = "was cancelled",
         [RUN_INTERRUPTED] = "was interrupted",
+        [RUN_OVER_LIMIT] = "exited with status",
     };
     FILE *out = r->sheet.out;
     const char *plain = print_color(out, COLOR_NONE);
     AUTO(buf_free) struct buf verb = { 0 };
 
+    if (r->end->status == RUN_OVER_LIMIT)
+        buf_printf(&verb, "broke its %s limit and ", broken_limit(r->s));
     buf_add_text(&verb, verbs[r->end->status]);
-    if (r->end->status == RUN_EXITED)
+    if (r->end->status == RUN_EXITED || r->end->status == RUN_OVER_LIMIT)
         buf_printf(&verb, " %d", r->end->exit_code);
     else if (r->end->status == RUN_SIGNALED)
         buf_printf(&verb, " %s", format_signal(r->end->signal).text);

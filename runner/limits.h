@@ -4,6 +4,8 @@
 #include "runner/usage.h"
 
 #define LIMIT_BIT(kind) (1u << (kind))
+/* A job that hits one of these is killed. */
+#define FATAL_LIMITS (LIMIT_BIT(LIMIT_OUTPUT) | LIMIT_BIT(LIMIT_DISK))
 
 struct limits;
 

@@ -324,6 +324,7 @@ static void describe_exit(const struct supervisor *s, struct run_end *end)
                   : timed_out                    ? RUN_TIMEOUT
                   : s->oom_killed && status != 0 ? RUN_OUT_OF_MEMORY
                   : end->signal                  ? RUN_SIGNALED
+                  : s->limits_hit & FATAL_LIMITS ? RUN_OVER_LIMIT
                                                  : RUN_EXITED;
 }
 
@@ -351,7 +352,7 @@ int supervisor_finish(struct supervisor *s, struct run_end *end, struct job_endi
                              "limits_hit", name_limits(s->limits_hit));
     end->cpu_us = s->spec.meter->latest.cpu_us;
     end->peak_memory_bytes = s->spec.meter->latest.peak_memory_bytes;
-    ending->broke_limit = s->limits_hit & (LIMIT_BIT(LIMIT_OUTPUT) | LIMIT_BIT(LIMIT_DISK));
+    ending->broke_limit = s->limits_hit & FATAL_LIMITS;
     ending->interrupted_by_key = s->interrupted_by_key && end->signal == SIGINT;
     return 0;
 }

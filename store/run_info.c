@@ -17,6 +17,7 @@ static const char *const status_names[] = {
     [RUN_OUT_OF_MEMORY] = "out_of_memory",
     [RUN_CANCELLED] = "cancelled",
     [RUN_INTERRUPTED] = "interrupted",
+    [RUN_OVER_LIMIT] = "over_limit",
 };
 
 #define TEXT(member) \

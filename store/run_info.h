@@ -23,6 +23,7 @@ enum run_status {
     RUN_OUT_OF_MEMORY,
     RUN_CANCELLED,
     RUN_INTERRUPTED,
+    RUN_OVER_LIMIT, /* it broke a limit that ends a job, but exited before it could be killed */
 };
 
 /* Known before the job starts. Owns its members; text that is absent is NULL. */

@@ -53,6 +53,8 @@ void phrase_status(struct buf *out, enum run_status status, int exit_code, int s
         buf_add_text(out, ACCENT "● running");
     else if (status == RUN_OUT_OF_MEMORY)
         buf_add_text(out, BAD "no memory");
+    else if (status == RUN_OVER_LIMIT)
+        buf_add_text(out, BAD "limit hit");
     else
         buf_printf(out, "%s%s", status == RUN_TIMEOUT ? BAD : WARN, run_status_name(status));
 }

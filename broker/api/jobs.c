@@ -7,7 +7,7 @@
 #include "store/ledger/ledger.h"
 
 #define STATUSES \
-    "awaiting_approval,queued,running,exited,signaled,timeout,out_of_memory,cancelled," \
+    "awaiting_approval,queued,running,exited,signaled,timeout,out_of_memory,over_limit,cancelled," \
     "interrupted,denied,expired,failed"
 
 enum {

@@ -119,7 +119,7 @@ static void add_owned(struct strlist *list, char *text)
 static bool was_ended_from_outside(const struct run_end *end)
 {
     return end->status == RUN_TIMEOUT || end->status == RUN_CANCELLED ||
-           end->status == RUN_OUT_OF_MEMORY;
+           end->status == RUN_OUT_OF_MEMORY || end->status == RUN_OVER_LIMIT;
 }
 
 static void add_all(struct strlist *to, const struct strlist *from)

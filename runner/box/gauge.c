@@ -104,6 +104,8 @@ void gauge_finish(struct keeper *k, struct run_end *end)
     if (g->oom_killed && (end->status == RUN_SIGNALED || end->exit_code > 0) &&
         end->status <= RUN_SIGNALED)
         end->status = RUN_OUT_OF_MEMORY;
+    if (end->status == RUN_EXITED && (g->limits_hit & FATAL_LIMITS))
+        end->status = RUN_OVER_LIMIT;
 
     int64_t now_ns = clock_monotonic_ns();
 

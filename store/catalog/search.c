@@ -216,7 +216,7 @@ static struct catalog_run read_run(sqlite3_stmt *row)
         .argv = db_column(row, 6),
         .started_ns = sqlite3_column_int64(row, 7),
         .duration_ns = sqlite3_column_int64(row, 8),
-        .status = MIN(status, RUN_INTERRUPTED),
+        .status = MIN(status, RUN_OVER_LIMIT),
         .exit_code = sqlite3_column_int(row, 10),
         .signal = sqlite3_column_int(row, 11),
         .events = (uint64_t)sqlite3_column_int64(row, 12),

@@ -28,10 +28,14 @@ static void put_status(struct page *p)
         html(p, "<span class='pill bad'>Killed by %t</span>", format_signal(end->signal).text);
     else
         html(p, "<span class='pill %m'>%m</span>",
-             end->status == RUN_TIMEOUT || end->status == RUN_OUT_OF_MEMORY ? "bad" : "warn",
+             end->status == RUN_TIMEOUT || end->status == RUN_OUT_OF_MEMORY ||
+                     end->status == RUN_OVER_LIMIT
+                 ? "bad"
+                 : "warn",
              (const char *[]){ [RUN_RUNNING] = "Still running",
                                [RUN_TIMEOUT] = "Stopped at its time limit",
                                [RUN_OUT_OF_MEMORY] = "Ran out of memory",
+                               [RUN_OVER_LIMIT] = "Broke a limit",
                                [RUN_CANCELLED] = "Cancelled",
                                [RUN_INTERRUPTED] = "Interrupted" }[end->status]);
 }

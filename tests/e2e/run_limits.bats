@@ -105,6 +105,19 @@ except BlockingIOError:
     same "$(limits_hit)" disk
 }
 
+@test "a job that exits before it can be killed for a limit has failed, and the limit is named" {
+    # Its file is written in one call, so only a slow machine has time to kill it.
+    outruns_the_kill() {
+        sandtape run --sensor "$TEST_SENSOR" --disk 64K -- dd if=/dev/zero of=f bs=128K count=1 2>../summary
+        [[ $? == 137 && $(result .exit_code) == 0 ]]
+    }
+    eventually outruns_the_kill
+    same "$(result .status) $(limits_hit)" "over_limit disk"
+    contains "$(<../summary)" "broke its disk limit and exited with status 0"
+    contains "$(sandtape ls --failed --limit 1)" "over limit"
+    contains "$(sandtape export last --format html)" "Broke a limit"
+}
+
 @test "output stops exactly at its limit" {
     record --output 1000 -- head -c 1000 /dev/zero >/dev/null
     run -137 record --output 1000 -- sh -c 'yes x | tr -d "\n"'
