@@ -156,6 +156,9 @@ static void leave_last_call(struct tracer *t, struct thread *thread)
 
     long result = ptrace(PTRACE_PEEKUSER, thread->id.tid, offsetof(struct user, regs.rax), 0);
 
+    /* An exec that worked has taken its name along, and its program will never run. */
+    if (result == 0 && record_call(thread->call.record.head.nr)->op == OP_EXEC)
+        thread->in_call = false;
     if (!errno)
         leave_call(t, thread, result);
 }

@@ -205,6 +205,10 @@ void trace_call_return(struct tracer *t, struct thread *thread, int64_t result)
         return;
     if ((call->op == OP_OPEN || call->op == OP_MEMFD) && result >= 0) {
         describe_opened(t, thread, call);
+        /* An open that changed nothing, of a file that was never used. */
+        if (trace_was_cut_off(thread) && r->head.nr != __NR_openat2 &&
+            !(record_open_flags(r) & (O_CREAT | O_TRUNC)))
+            return;
     } else if (call->op != OP_PIPE) {
         tracee_read_objects(&thread->call, &thread->id);
         /* What a name is below is not the file that the call acted on. */

@@ -21,6 +21,14 @@ static void send_piece(struct tracer *t, const struct thread *thread, uint64_t o
     decoder_take(t->feed->decoder, r);
 }
 
+bool trace_was_cut_off(const struct thread *thread)
+{
+    unsigned long message;
+
+    return (thread->call.record.head.flags & WIRE_CUT) &&
+           ptrace(PTRACE_GETEVENTMSG, thread->id.tid, 0, &message) < 0;
+}
+
 void trace_exec(struct tracer *t, struct thread *thread)
 {
     AUTO(buf_free) struct buf argv = { 0 };
@@ -34,9 +42,12 @@ void trace_exec(struct tracer *t, struct thread *thread)
     r->head.flags &= ~WIRE_UNLINKED;
     memset(r->head.args, 0, sizeof(r->head.args));
     r->head.args[0] = tracee_read_file(thread->id.tid, "cmdline", &argv) ? argv.len : UINT64_MAX;
-    send_piece(t, thread, 0, buf_span(&argv));
     tracee_read_path(c, &thread->id, TEXT_BASE2, TRACEE_PROGRAM, true);
     tracee_read_path(c, &thread->id, TEXT_NAME2, AT_FDCWD, false);
+    /* The new program never ran. */
+    if (trace_was_cut_off(thread))
+        return;
+    send_piece(t, thread, 0, buf_span(&argv));
     if (t->keeps_inputs)
         trace_input_exec(t, thread, buf_span(&argv));
     decoder_take(t->feed->decoder, r);

@@ -90,6 +90,8 @@ void trace_call_return(struct tracer *t, struct thread *thread, int64_t result);
 void trace_settle_connects(struct tracer *t);
 
 /* trace_process.c */
+/* Whether its record is incomplete because it was killed at this stop, and is gone. */
+bool trace_was_cut_off(const struct thread *thread);
 void trace_exec(struct tracer *t, struct thread *thread);
 void trace_signal(struct tracer *t, struct thread *thread, int signal);
 void trace_exiting(struct tracer *t, struct thread *thread);

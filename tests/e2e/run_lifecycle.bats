@@ -60,6 +60,14 @@ is_gone() {
     is_gone "61.$$"
 }
 
+@test "a process that is ended as it starts a program or opens a file to read leaves no gap" {
+    for _ in 1 2 3 4 5 6 7 8; do
+        record --record audit -- sh -c '
+            for _ in 1 2 3; do while :; do /bin/true </etc/passwd; done & done; /bin/true; /bin/true'
+    done
+    sandtape verify --all
+}
+
 @test "the deadline holds while sandtape itself is stopped" {
     start 'echo ready; sleep 60' --timeout 2
     kill -STOP "$RECORDER"
