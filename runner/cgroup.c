@@ -184,6 +184,15 @@ static void make_legacy(struct cgroup *c, const struct cgroup_home *home, int co
     c->version[controller] = 1;
 }
 
+/* A run that was killed may have had a limit that this one has not. */
+static void sweep_unused(const char *path)
+{
+    AUTO(fd_drop) int fd = open_if_ours(path);
+
+    if (fd >= 0)
+        sweep(fd);
+}
+
 struct cgroup *cgroup_new(const struct cgroup_home *home, const bool wanted[CGROUP_CONTROLLERS])
 {
     struct cgroup *c = mem_alloc(sizeof(*c));
@@ -195,6 +204,8 @@ struct cgroup *cgroup_new(const struct cgroup_home *home, const bool wanted[CGRO
         c->fd[i] = -1;
         if (wanted[i] && home->legacy[i])
             make_legacy(c, home, i);
+        else
+            sweep_unused(home->legacy[i]);
     }
     if (home->unified)
         make_unified(c, home->unified, wanted);
