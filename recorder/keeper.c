@@ -1,7 +1,7 @@
 /*
  * The keeper of spare sensors, and its clients. They meet at an abstract socket that is named
- * after the sensor's code, so two versions never share one. Anybody can reach that socket or
- * take its name, so each side deals only with a peer that could load the sensor itself.
+ * after the sensor's code and the version, so two versions never share one. Anybody can reach that
+ * socket or take its name, so each side deals only with a peer that could load the sensor itself.
  */
 #include "recorder/keeper.h"
 
@@ -79,8 +79,9 @@ static socklen_t keeper_address(struct sockaddr_un *address)
     char hex[HASH_HEX_SIZE];
 
     *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
-    int len = snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "sandtape-sensor-%s",
-                       hex_encode(digest.bytes, HASH_BYTES, hex));
+    int len =
+        snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "sandtape-sensor-%s-%.24s",
+                 hex_encode(digest.bytes, HASH_BYTES, hex), SANDTAPE_VERSION);
 
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)len);
 }
