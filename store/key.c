@@ -105,6 +105,24 @@ static int load(struct store *store, struct key **out, struct error *err)
     return 0;
 }
 
+static int put_public(struct store *store, const struct key *k, bool replace, struct error *err)
+{
+    AUTO(buf_free) struct buf text = { 0 };
+
+    public_key_pem(&k->public, &text);
+    return store_put_file(store, "key.pub", buf_span(&text), replace, err);
+}
+
+/* The process that made the key may have failed before it wrote this half. Signing can go on. */
+static void restore_public(struct store *store, const struct key *k)
+{
+    AUTO(store_leave) int rights = store_enter();
+    AUTO(mem_drop) char *path = store_file(store, "key.pub");
+
+    if (faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) < 0)
+        put_public(store, k, false, NULL);
+}
+
 static int create(struct store *store, bool replace, struct key **out, struct error *err)
 {
     AUTO(key_drop) struct key *k = NULL;
@@ -118,11 +136,7 @@ static int create(struct store *store, bool replace, struct key **out, struct er
     k = key_from_seed(seed);
     int rc = store_put_file(store, "key.pem", buf_span(&text), replace, err);
 
-    if (rc < 0)
-        return rc;
-    buf_clear(&text);
-    public_key_pem(&k->public, &text);
-    if ((rc = store_put_file(store, "key.pub", buf_span(&text), true, err)) < 0)
+    if (rc < 0 || (rc = put_public(store, k, true, err)) < 0)
         return rc;
     *out = TAKE(k);
     return 0;
@@ -132,6 +146,8 @@ int key_open(struct store *store, struct key **out, struct error *err)
 {
     int rc = load(store, out, err);
 
+    if (rc == 0)
+        restore_public(store, *out);
     if (rc == -ENOENT)
         rc = create(store, false, out, err);
     return rc == -EEXIST ? load(store, out, err) : rc;

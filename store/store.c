@@ -8,6 +8,7 @@
 #include "base/dir.h"
 #include "base/io.h"
 #include "base/mem.h"
+#include "store/ledger/lock.h"
 #include "store/owner.h"
 #include "store/run_info.h"
 
@@ -132,8 +133,16 @@ int store_put_file(const struct store *s, const char *name, struct span bytes, b
 {
     AUTO(store_leave) int rights = store_enter();
     AUTO(mem_drop) char *path = store_file(s, name);
-    AUTO(mem_drop) char *draft = mem_printf("%s.XXXXXX", path);
-    AUTO(fd_drop) int fd = mkostemp(draft, O_CLOEXEC);
+    /* One name, so that the next to write the file removes what a killed process left of a key. */
+    AUTO(mem_drop) char *draft = mem_printf("%s-draft", path);
+    AUTO(lock_drop) int lock = lock_take(s, "drafts.lock", LOCK_EX, NULL);
+
+    if (lock < 0)
+        return store_error(s, lock, err);
+    unlink(draft);
+    if (!replace && faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0)
+        return error_fail(err, EEXIST, "%s exists already", path);
+    AUTO(fd_drop) int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     if (fd < 0)
         return store_error(s, errno, err);
@@ -143,7 +152,5 @@ int store_put_file(const struct store *s, const char *name, struct span bytes, b
         rc = error_code(errno);
     if (rc < 0 || !replace)
         unlink(draft);
-    if (rc == -EEXIST)
-        return error_fail(err, rc, "%s exists already", path);
     return rc < 0 ? store_error(s, rc, err) : 0;
 }

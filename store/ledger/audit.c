@@ -131,6 +131,15 @@ static enum audit_state inspect(struct inspection *x)
     return state;
 }
 
+/* A tape is made before its entry in the ledger, and gets no event until it has one. */
+static bool is_blank(struct tape *tape)
+{
+    AUTO(verify_report_free) struct verify_report report = { 0 };
+
+    return !tape_digest(tape) && tape_event_count(tape) == 0 &&
+           verify_tape(tape, NULL, &report, NULL) == 0 && report.verdict == VERIFY_INCOMPLETE;
+}
+
 static enum audit_state examine(struct audit *a, const char *id, const struct chronicle_run *run)
 {
     AUTO(mem_drop) char *path = store_tape_path(a->store, id);
@@ -156,6 +165,8 @@ static enum audit_state examine(struct audit *a, const char *id, const struct ch
         return inspect(&(struct inspection){ .audit = a, .run = run, .tape = tape, .err = &err });
     if (tape_end(tape)->status == RUN_RUNNING)
         return because(a, AUDIT_RUNNING, "it is just starting");
+    if (is_blank(tape))
+        return because(a, AUDIT_INTERRUPTED, "its recorder ended before the job could start");
     return because(a, AUDIT_UNLISTED, "the ledger has no entry for its start or import");
 }
 
