@@ -34,14 +34,13 @@ struct scribe {
     bool shared_failed;
 };
 
-int scribe_open(struct store *store, const struct run_start *start, struct span start_json,
-                struct scribe **out, struct error *err)
+int scribe_open(struct store *store, const char *path, const struct run_start *start,
+                struct span start_json, struct scribe **out, struct error *err)
 {
     /* The tape is synced once, at its end: a killed recorder loses nothing that the kernel has. */
     static const char set_up[] =
         "PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 0;"
         "PRAGMA cache_size = -4096; PRAGMA secure_delete = OFF; BEGIN IMMEDIATE";
-    AUTO(mem_drop) char *path = store_tape_path(store, start->id);
     struct scribe *s = mem_alloc(sizeof(*s));
     AUTO(store_leave) int rights = store_enter();
 
@@ -146,6 +145,15 @@ static int put_shared(struct scribe *s, struct span batch)
     return rc;
 }
 
+int scribe_put(struct scribe *s, const struct spool_item *item, struct error *err)
+{
+    int rc =
+        item->type == ITEM_BLOCK ? put_block(s, item, err) : put_content(&s->content, item, err);
+
+    s->uncommitted_bytes += item->bytes.len;
+    return rc == 0 && s->uncommitted_bytes >= COMMIT_BYTES ? scribe_commit(s, err) : rc;
+}
+
 /* If shared.db is stuck or broken, its content goes on the tape, where readers look first. */
 int scribe_write(struct scribe *s, struct span batch, struct error *err)
 {
@@ -155,11 +163,9 @@ int scribe_write(struct scribe *s, struct span batch, struct error *err)
     for (struct spool_item item; rc == 0 && spool_next(&batch, &item);) {
         if (item.type == ITEM_REMEMBER || (item.shared && !s->shared_failed))
             continue;
-        rc = item.type == ITEM_BLOCK ? put_block(s, &item, err)
-                                     : put_content(&s->content, &item, err);
-        s->uncommitted_bytes += item.bytes.len;
+        rc = scribe_put(s, &item, err);
     }
-    return rc == 0 && s->uncommitted_bytes >= COMMIT_BYTES ? scribe_commit(s, err) : rc;
+    return rc;
 }
 
 /*

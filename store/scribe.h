@@ -5,13 +5,15 @@
 #include "store/run_info.h"
 
 struct scribe;
+struct spool_item;
 
 /* Opens a tape with no events yet. `start` is borrowed. */
-int scribe_open(struct store *store, const struct run_start *start, struct span start_json,
-                struct scribe **out, struct error *err);
+int scribe_open(struct store *store, const char *path, const struct run_start *start,
+                struct span start_json, struct scribe **out, struct error *err);
 void scribe_free(struct scribe *s);
 
-/* Commits by itself once much has been written. */
+/* Each commits by itself once much has been written. A single item goes on the tape. */
+int scribe_put(struct scribe *s, const struct spool_item *item, struct error *err);
 int scribe_write(struct scribe *s, struct span batch, struct error *err);
 int scribe_commit(struct scribe *s, struct error *err);
 /* Commits the end and the seal. */

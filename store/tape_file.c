@@ -106,7 +106,7 @@ int tape_file_finish(struct store *store, sqlite3 **db, struct error *err)
     AUTO(store_leave) int rights = store_enter();
     AUTO(mem_drop) char *path = mem_strdup(sqlite3_db_filename(*db, "main"));
     AUTO(mem_drop) char *wal = mem_printf("%s-wal", path);
-    AUTO(mem_drop) char *folder = store_file(store, "tapes");
+    AUTO(mem_drop) char *folder = mem_dup(path, (size_t)(strrchr(path, '/') - path) + 1);
     int logged = -1, copied = -2;
 
     sqlite3_busy_timeout(*db, 2000);
@@ -141,7 +141,8 @@ static int cut_short(const char *path, uint64_t size, uint64_t whole, struct err
 {
     error_format(err, 0, "%s is cut short: it has %s of its %s bytes", path,
                  format_count(size).text, format_count(whole).text);
-    error_remedy(err, "Copy it again from where it was made.");
+    error_remedy(
+        err, "Copy it again from where it was made, or keep what is left with `sandtape salvage`.");
     return -EBADMSG;
 }
 

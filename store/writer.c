@@ -18,8 +18,8 @@
 #include "store/spool.h"
 #include "store/tape_file.h"
 
-/* Leaves time for the commit itself within the second. */
-#define COMMIT_INTERVAL_NS (750 * NS_PER_MS)
+/* Leaves half of the second for the commit itself, on a busy machine. */
+#define COMMIT_INTERVAL_NS (500 * NS_PER_MS)
 
 struct writer {
     struct store *store;
@@ -56,7 +56,7 @@ static void *write_batches(void *context)
     bool settled = false;
 
     spool_warm(w->spool);
-    int rc = scribe_open(w->store, &w->start, span_of(w->start_json), &w->scribe, &w->err);
+    int rc = scribe_open(w->store, w->path, &w->start, span_of(w->start_json), &w->scribe, &w->err);
 
     for (bool more = true; rc == 0 && more;) {
         /* Only a batch that was asked for after the deadline is sure to hold every event. */

@@ -210,3 +210,20 @@ refused() {
     refused pipe.tape 'a pipe or a device'
     refused absent.tape 'No such file'
 }
+
+@test "what salvage makes of a cut tape is read by every command, and never taken for complete" {
+    sample busy
+    head -c -5000 "$TAPE" >cut.tape
+    refused cut.tape 'is cut short'
+    contains "$output" 'sandtape salvage'
+    run -0 sandtape salvage cut.tape -o rest.tape
+    contains "$output" 'only the hash of the content is left'
+    both 3 rest.tape
+    same "$(sandtape events rest.tape --json | jq -r .kind)" "$(events .kind)"$'\nrecord.gap'
+    same "$(sandtape show rest.tape --json | jq -c '[.status, .complete]')" '["interrupted",false]'
+    run -1 sandtape salvage cut.tape -o rest.tape
+    contains "$output" 'File exists'
+    run -1 sandtape salvage "$SANDTAPE" -o none.tape
+    contains "$output" 'no start record'
+    [[ ! -e none.tape ]]
+}
