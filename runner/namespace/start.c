@@ -251,6 +251,26 @@ static int fill_layers(struct sandbox *s, struct error *err)
     return rc < 0 ? rc : workspace_copy_ahead(&s->view, &s->scratch, &s->notes, err);
 }
 
+/*
+ * The kernel releases a dying process's files from the highest descriptor down, and only then
+ * signals its children. Releasing one fanotify group waits for any open that the other still holds,
+ * so the channel, whose end makes init end the job, must lie above all that the recorder opens.
+ */
+static void raise_descriptor(int *fd)
+{
+    enum {
+        LOWEST = 255,
+        ROOM = 128,
+    };
+    AUTO(fd_drop) int next = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+    int raised = fcntl(*fd, F_DUPFD_CLOEXEC, MAX(LOWEST, next + ROOM));
+
+    if (raised < 0)
+        return;
+    close(*fd);
+    *fd = raised;
+}
+
 int sandbox_start(struct sandbox *s, const struct sandbox_spec *spec, bool copy, struct error *err)
 {
     struct message m;
@@ -270,5 +290,6 @@ int sandbox_start(struct sandbox *s, const struct sandbox_spec *spec, bool copy,
         spec->meanwhile(spec->context);
     if ((rc = receive_until(s, s->control_fd, MESSAGE_STARTED, &m, err)) < 0)
         return rc;
+    raise_descriptor(&s->control_fd);
     return receive_until(s, s->gate_fd, MESSAGE_WAITING, &m, err);
 }

@@ -96,6 +96,16 @@ is_gone() {
     eventually swept
 }
 
+@test "a recorder that is killed while its job waits to open a file dies, and so does the job" {
+    start "touch f; sleep 64.$$ & echo ready; while :; do : <f; done"
+    eventually pgrep -f "^sleep 64.$$"
+    kill -STOP "$RECORDER"
+    eventually grep -q 'State:.T' "/proc/$RECORDER/status"
+    kill -KILL "$RECORDER"
+    eventually is_gone "64.$$"
+    finishes_with 137
+}
+
 @test "when the store's disk fills the job ends, with one message and a readable tape" {
     local private=(unshare --mount)
     ((EUID == 0)) || private=(unshare --mount --map-current-user --keep-caps)

@@ -164,7 +164,6 @@ def finish(process):
         output, errors = process.communicate(timeout=PATIENCE_S)
     except subprocess.TimeoutExpired:
         process.kill()
-        process.wait()
         raise Broken(f"`{name_of(process)}` hangs") from None
     return process.returncode, output, errors.decode(errors="replace")
 
