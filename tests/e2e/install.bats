@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# make install, the package, the man pages, and completion in real shells.
+# make install, the package, the man pages and docs, and completion in real shells.
 # tests/install/ does the slow part, on a bare Debian.
 
 load tmux
@@ -137,4 +137,8 @@ try_shell() {
     same "$(readlink "$profile")" /usr/share/sandtape/apparmor-profile
     DPKG_ROOT=$PWD/root root/DEBIAN/prerm remove
     [[ ! -L $profile ]]
+}
+
+@test "the docs' links, flags and make targets exist, and the map has every folder" {
+    python3 "$ROOT/tests/e2e/docs.py" "$STAGE/opt/tools/bin/sandtape" "$ROOT"
 }
