@@ -51,13 +51,14 @@ def check_targets(text):
 
 def check_map(text):
     """Each file that the map names exists, and it names each folder of the program."""
-    sources = [path for folder in root.iterdir() if folder.name not in ("build", ".git") for path in folder.rglob("*")]
+    program = re.search(r"^FOLDERS := (.*)", (root / "Makefile").read_text(), re.M)[1].split()
+    sources = [path for folder in program for path in (root / folder).rglob("*")]
     names = set(re.findall(r"`([\w*/.-]+(?:\.[ch]|\.sh|/))`", text))
     for name in names:
         if not (root / name).exists() and not any(path.match(name) for path in sources):
             yield f"{name} does not exist"
     folders = {path.relative_to(root).parts[:-1][:2] for path in sources if path.suffix == ".c"}
-    for folder in ("/".join(parts) + "/" for parts in folders if parts[0] not in ("tests", "docs")):
+    for folder in ("/".join(parts) + "/" for parts in folders):
         if not any(name.startswith(folder) for name in names):
             yield f"{folder} is not on the map"
 
