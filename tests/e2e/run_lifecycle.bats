@@ -99,6 +99,9 @@ is_gone() {
 @test "a recorder that is killed while its job waits to open a file dies, and so does the job" {
     start "touch f; sleep 64.$$ & echo ready; while :; do : <f; done"
     eventually pgrep -f "^sleep 64.$$"
+    # The deadlock is rare, so check too that the channel to init is the first to be released.
+    same "$(find "/proc/$RECORDER/fd" -mindepth 1 -printf '%f %l\n' | grep -E 'socket|fanotify' |
+        sort -n | tail -1 | grep -cE '^[0-9]{3,} socket')" 1
     kill -STOP "$RECORDER"
     eventually grep -q 'State:.T' "/proc/$RECORDER/status"
     kill -KILL "$RECORDER"
