@@ -44,11 +44,11 @@ writer() {
 }
 
 @test "a file whose maker is killed within the open is no gap" {
-    record -- sh -c 'for n in $(seq 30); do
+    record -- sh -c 'for n in $(seq "$0"); do
         (i=0; while :; do : >$n.$i; i=$((i + 1)); done) &
         until [ -e $n.3 ]; do :; done; kill -9 $!; wait
-    done'
-    same "$(events . --kind record.gap)" ""
+    done' "$(sized 30 5)"
+    no_gaps
 }
 
 @test "hard links from before the run are one file" {
