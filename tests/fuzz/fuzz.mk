@@ -19,7 +19,7 @@ units: $(FUZZER)
 # an empty array. gcc, in `make test`, has both checks without these.
 fuzz:
 	@scripts/packages.sh install build test
-	@$(MAKE) -s -j$(JOBS) CC=$(CLANG) BUILD=$(BUILD)/fuzz WARNINGS= \
+	@$(MAKE) -s -j$(JOBS) CC=$(CLANG) BUILD=$(BUILD)/fuzz WARNINGS=-w \
 		CFLAGS='$(filter-out $(UBSAN),$(SANITIZE)) $(FUZZ_FLAGS)' \
 		$(BUILD)/fuzz/tests/fuzz/fuzz
 	@tests/fuzz/run.sh $(BUILD)/fuzz $(FUZZ_SECONDS) '$(FUZZ_TARGETS)'
