@@ -186,8 +186,8 @@ is_unreachable() {
         (.status == "exited" and .ran == 1 and .exit_code == 0 and .stdout == "seen\n" and .citation) or
         (.status == "interrupted" and .ran <= 1 and .reason) or
         (.status == "failed" and .ran == 0 and .reason) | not)' results)" ''
-    # Each fault may cost the six jobs under way, and a dead node is given six more at most.
-    (($(grep -c '"exited"' results) >= 32))
+    # Each fault may cost the six jobs that were under way, and no more.
+    (($(grep -c '"exited"' results) >= 38))
     grep 'exited on node1' summary
     grep 'exited on node2' summary
 }

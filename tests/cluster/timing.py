@@ -26,7 +26,8 @@ class Server:
         return urllib.request.urlopen(request, context=self.tls, timeout=300)
 
     def watch(self, path, done):
-        with self.open(path) as changes:
+        # From any version: waiting for the latest can time out on Debian 12's etcd.
+        with self.open(path + "&watch=1&resourceVersion=0") as changes:
             return next(o for o in (json.loads(line)["object"] for line in changes) if done(o))
 
 
@@ -37,10 +38,10 @@ def plain_job(api, image, name):
     pod = {"restartPolicy": "Never", "automountServiceAccountToken": False, "containers": [container]}
     start = time.time()
     api.open(JOBS, {"metadata": {"name": name}, "spec": {"template": {"spec": pod}}}).close()
-    ended = api.watch(f"{pods}?watch=1&labelSelector=job-name%3D{name}",
+    ended = api.watch(f"{pods}?labelSelector=job-name%3D{name}",
                       lambda pod: pod["status"]["phase"] == "Succeeded")
     succeeded = time.time()
-    api.watch(f"{JOBS}?watch=1&fieldSelector=metadata.name%3D{name}",
+    api.watch(f"{JOBS}?fieldSelector=metadata.name%3D{name}",
               lambda job: "completionTime" in job["status"])
     complete = time.time()
     ran = float(api.open(f"{pods}/{ended['metadata']['name']}/log").read())
