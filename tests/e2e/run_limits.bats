@@ -106,6 +106,7 @@ except BlockingIOError:
 }
 
 @test "a job that exits before it can be killed for a limit has failed, and the limit is named" {
+    [[ ! ${TEST_EMULATED-} ]] || skip "an emulated job seldom outruns the kill"
     # Its file is written in one call, so only a slow machine has time to kill it.
     outruns_the_kill() {
         sandtape run --sensor "$TEST_SENSOR" --disk 64K -- dd if=/dev/zero of=f bs=128K count=1 2>../summary
