@@ -145,7 +145,7 @@ static bool run_events(struct span input)
 
 static void change_cell(sqlite3 *db, struct span line)
 {
-    AUTO(mem_drop) char *table = mem_printf("%.*s", SPAN_ARG(line));
+    AUTO(mem_drop) char *table = mem_dup(line.data, line.len);
     AUTO(buf_free) struct buf bytes = { 0 };
     sqlite3_stmt *all = NULL, *update = NULL;
 
