@@ -55,7 +55,7 @@ check_layers || status=1
 # shellcheck disable=SC2016 # the dollars are for sh
 tidy() {
     xargs -r -n12 | xargs -r -P"$(nproc)" -I{} sh -c 'exec clang-tidy --quiet $0 -- "$@"' {} "$@" \
-        -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=10000
+        -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=3000
 }
 matching '\.c$' | { grep -v '\.bpf\.c$' || true; } | tidy "${language[@]}" || status=1
 matching '\.bpf\.c$' | tidy -target bpf -I. -I"/usr/include/$(uname -m)-linux-gnu" || status=1

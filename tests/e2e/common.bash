@@ -29,6 +29,11 @@ sandtape() {
     "$SANDTAPE" "$@"
 }
 
+# See jq.mk.
+if [[ -x $ROOT/build/jq/bin/jq ]]; then
+    jq() { "$ROOT/build/jq/bin/jq" "$@"; }
+fi
+
 # record [FLAGS] -- COMMAND...
 record() {
     "$SANDTAPE" run --quiet --sensor "$TEST_SENSOR" "$@"

@@ -264,7 +264,7 @@ load kubernetes
         same "$(result "$id" '"\(.status): \(.reason): \(.stdout)"')" "interrupted: the guest sent $fault: before"
         sealed_with_gap "$id" "the guest sent $fault"
     done <<'END'
-noise bytes that are no frame
+noise bytes that are no frame of at most 8 MiB
 witness an event that only the host can witness
 result a malformed result
 END
