@@ -46,6 +46,20 @@ static void point_last(struct store *store, const char *id)
     }
 }
 
+/* A writer that was killed before its tape appeared leaves an empty journal, which is free. */
+static int claim_journal(const char *path, const char *wal)
+{
+    struct stat st;
+
+    if (access(path, F_OK) == 0)
+        return -EEXIST;
+    AUTO(fd_drop) int fd = open(wal, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &st) < 0)
+        return errno == EWOULDBLOCK ? -EEXIST : error_code(errno);
+    return st.st_size || access(path, F_OK) == 0 ? -EEXIST : fd_take(&fd);
+}
+
 int tape_file_create(struct store *store, const struct run_start *start, struct span image,
                      struct error *err)
 {
@@ -54,19 +68,17 @@ int tape_file_create(struct store *store, const struct run_start *start, struct 
     AUTO(mem_drop) char *path = store_tape_path(store, id);
     AUTO(mem_drop) char *draft = mem_printf("%s-new", path);
     AUTO(mem_drop) char *wal = mem_printf("%s-wal", path);
-    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    AUTO(fd_drop)
-    int lock_fd = access(path, F_OK) == 0 ? (errno = EEXIST, -1) : open(wal, flags, 0600);
+    AUTO(fd_drop) int lock_fd = claim_journal(path, wal);
 
-    if (lock_fd < 0 && errno == EEXIST)
+    if (lock_fd == -EEXIST)
         return error_fail(err, EEXIST, "the store has a run %s already", id);
     if (lock_fd < 0)
-        return store_error(store, errno, err);
-    AUTO(fd_drop) int fd = open(draft, flags, 0600);
+        return store_error(store, lock_fd, err);
+    unlink(draft);
+    AUTO(fd_drop) int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int rc = fd < 0 ? error_code(errno) : io_write_all(fd, image.data, image.len);
 
-    if (rc == 0 &&
-        (close(fd_take(&fd)) < 0 || flock(lock_fd, LOCK_EX) < 0 || rename(draft, path) < 0))
+    if (rc == 0 && (close(fd_take(&fd)) < 0 || rename(draft, path) < 0))
         rc = error_code(errno);
     if (rc < 0) {
         unlink(draft);

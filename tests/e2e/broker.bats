@@ -187,7 +187,7 @@ add_reconcile() {
     done
     serve
     while read -r id; do result "$id" .status; done <accepted >statuses
-    same "$(grep -cE '^(exited|interrupted)$' statuses)" 12
+    same "$(grep -cE '^(exited|interrupted)$' statuses)" 12 || { cat log && false; }
     jq -r 'select(.kind == "start").run' "$SANDTAPE_HOME/ledger.jsonl" | sort >started
     same "$(uniq -d started)" ''
     same "$(sandtape ls --json | jq -r .id | sort)" "$(sort accepted)"

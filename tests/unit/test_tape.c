@@ -1,6 +1,7 @@
 /* Events on a tape: order, seeking, size, live reading, and what the tables make of them. */
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -295,6 +296,24 @@ static void an_abandoned_tape_shows_all_that_it_holds(void **state)
     assert_int_equal(verdict(t), VERIFY_INCOMPLETE);
 }
 
+static void a_tape_that_never_appeared_leaves_its_id_free(void **state)
+{
+    AUTO(fixture_free) struct fixture f = { .start.id = "0123456789abcdef" };
+    AUTO(writer_drop) struct writer *second = NULL;
+
+    (void)state;
+    fixture_store(&f);
+    AUTO(mem_drop) char *path = store_tape_path(f.store, f.start.id);
+    AUTO(mem_drop) char *journal = mem_printf("%s-wal", path);
+    AUTO(mem_drop) char *draft = mem_printf("%s-new", path);
+
+    assert_int_equal(mknod(journal, S_IFREG | 0600, 0), 0);
+    assert_int_equal(mknod(draft, S_IFREG | 0600, 0), 0);
+    fixture_begin(&f, "job");
+    assert_int_equal(writer_create(f.store, &f.start, NULL, &second, NULL), -EEXIST);
+    assert_int_equal(verdict(fixture_seal(&f, 0)), VERIFY_COMPLETE);
+}
+
 static void processes_come_as_a_tree(void **state)
 {
     static const uint32_t parents[] = { 0, 0, 1, 1, 2, 77, 3, 4 },
@@ -394,6 +413,7 @@ int main(void)
         cmocka_unit_test(a_reader_follows_a_live_tape_to_its_seal),
         cmocka_unit_test(a_stuck_reader_stops_neither_the_run_nor_its_seal),
         cmocka_unit_test(an_abandoned_tape_shows_all_that_it_holds),
+        cmocka_unit_test(a_tape_that_never_appeared_leaves_its_id_free),
         cmocka_unit_test(processes_come_as_a_tree),
         cmocka_unit_test(the_result_is_bounded_and_says_so),
         cmocka_unit_test(those_who_race_for_the_key_get_the_same),
