@@ -1,8 +1,8 @@
 /* A pool of threads that grows as it needs to. */
 #include "recorder/pool.h"
 
-#include <poll.h>
 #include <sched.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
@@ -18,6 +18,7 @@ enum {
 struct pool {
     struct pool_work work;
     int stop_fd;
+    int ready_fd;         /* epoll wakes only the worker that came last, whose caches are warm */
     pthread_mutex_t turn; /* held by the worker that is receiving */
     pthread_t *workers;
     size_t worker_count;
@@ -39,25 +40,34 @@ static int add_worker(struct pool *p, struct error *err)
     return 0;
 }
 
+static int await_request(const struct pool *p, int operation)
+{
+    struct epoll_event once = { .events = EPOLLIN | EPOLLONESHOT, .data.fd = p->work.fd };
+
+    return epoll_ctl(p->ready_fd, operation, p->work.fd, &once);
+}
+
 static bool receive(struct pool *p, void *request)
 {
-    struct pollfd sources[] = { { p->stop_fd, POLLIN, 0 }, { p->work.fd, POLLIN, 0 } };
-    bool received = false;
+    for (bool received = false; !received;) {
+        struct epoll_event ready;
 
-    pthread_mutex_lock(&p->turn);
-    while (!p->over && !received) {
-        memset(request, 0, POOL_REQUEST_BYTES);
-        if (poll(sources, COUNT_OF(sources), -1) <= 0)
+        if (epoll_wait(p->ready_fd, &ready, 1, -1) <= 0)
             continue;
-        p->over = sources[0].revents || (sources[1].revents & (POLLHUP | POLLNVAL));
+        if (ready.data.fd == p->stop_fd || (ready.events & EPOLLHUP))
+            return false;
+        memset(request, 0, POOL_REQUEST_BYTES);
+        pthread_mutex_lock(&p->turn);
         received =
-            !p->over && (sources[1].revents & POLLIN) && p->work.receive(p->work.context, request);
+            !p->over && (ready.events & EPOLLIN) && p->work.receive(p->work.context, request);
+        if (received && __atomic_sub_fetch(&p->free_workers, 1, __ATOMIC_RELAXED) == 0 &&
+            p->worker_count < MAX_WORKERS)
+            add_worker(p, NULL);
+        if (!p->over)
+            await_request(p, EPOLL_CTL_MOD);
+        pthread_mutex_unlock(&p->turn);
     }
-    if (received && __atomic_sub_fetch(&p->free_workers, 1, __ATOMIC_RELAXED) == 0 &&
-        p->worker_count < MAX_WORKERS)
-        add_worker(p, NULL);
-    pthread_mutex_unlock(&p->turn);
-    return received;
+    return true;
 }
 
 static void *work(void *pool)
@@ -81,10 +91,15 @@ int pool_start(const struct pool_work *w, struct pool **out, struct error *err)
 
     p->work = *w;
     p->stop_fd = eventfd(0, EFD_CLOEXEC);
+    p->ready_fd = epoll_create1(EPOLL_CLOEXEC);
     pthread_mutex_init(&p->turn, NULL);
     pthread_mutex_lock(&p->turn);
 
-    int rc = p->stop_fd < 0 ? error_set(err, errno, "make an eventfd") : add_worker(p, err);
+    struct epoll_event stop = { .events = EPOLLIN, .data.fd = p->stop_fd };
+    bool watching = p->stop_fd >= 0 && p->ready_fd >= 0 &&
+                    epoll_ctl(p->ready_fd, EPOLL_CTL_ADD, p->stop_fd, &stop) == 0 &&
+                    await_request(p, EPOLL_CTL_ADD) == 0;
+    int rc = watching ? add_worker(p, err) : error_set(err, errno, "wait for the job's requests");
 
     pthread_mutex_unlock(&p->turn);
     if (rc < 0)
@@ -105,6 +120,7 @@ void pool_stop(struct pool *p)
     for (size_t i = 0; i < p->worker_count; i++)
         pthread_join(p->workers[i], NULL);
     fd_drop(&p->stop_fd);
+    fd_drop(&p->ready_fd);
     pthread_mutex_destroy(&p->turn);
     free(p->workers);
     free(p);
