@@ -56,11 +56,9 @@ static __always_inline struct draft *draft_of(__u32 id)
     return bpf_map_lookup_elem(&drafts, &id);
 }
 
-/* The number of a task in its own PID namespace, or `up` namespaces above that. */
-static __always_inline __u32 number_of(struct task_struct *task, __u32 up)
+/* The number of a task in one of the PID namespaces that it is in. */
+static __always_inline __u32 number_at(struct pid *pid, __u64 level)
 {
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    __u64 level = BPF_CORE_READ(pid, level) - up;
     char *numbers = (char *)__builtin_preserve_access_index(&pid->numbers);
     __u32 number = 0;
 
@@ -74,8 +72,8 @@ static __always_inline void stamp(struct wire_record *record, enum wire_type typ
     struct task_struct *task = bpf_get_current_task_btf();
 
     *record = (struct wire_record){ .time_ns = bpf_ktime_get_ns(), .type = type };
-    record->pid = number_of(task->group_leader, 0);
-    record->tid = number_of(task, 1);
+    record->pid = number_at(task->group_leader->thread_pid, task->thread_pid->level);
+    record->tid = number_at(task->thread_pid, task->thread_pid->level - 1);
 }
 
 static __always_inline void send(void *record, __u64 size, int urgent)
@@ -229,7 +227,7 @@ static __always_inline struct file *file_at(__u32 fd)
     struct file *file = NULL;
 
     if (fd < table->max_fds)
-        bpf_probe_read_kernel(&file, sizeof(file), (char *)BPF_CORE_READ(table, fd) + fd * 8ULL);
+        bpf_probe_read_kernel(&file, sizeof(file), (char *)table->fd + fd * 8ULL);
     return file;
 }
 

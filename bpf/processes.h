@@ -14,8 +14,12 @@ SEC("raw_tp/sched_process_fork") int on_fork(struct bpf_raw_tracepoint_args *ctx
         return 0;
     sweep_closed(0);
     stamp(&record, WIRE_FORK);
-    record.args[FORK_THREAD] = number_of(child, 1);
-    record.args[FORK_JOB_THREAD] = number_of(child, 0);
+
+    struct pid *pid = BPF_CORE_READ(child, thread_pid);
+    __u64 level = BPF_CORE_READ(pid, level);
+
+    record.args[FORK_THREAD] = number_at(pid, level - 1);
+    record.args[FORK_JOB_THREAD] = number_at(pid, level);
     if (BPF_CORE_READ(child, pid) == BPF_CORE_READ(child, tgid))
         record.args[FORK_PROCESS] = record.args[FORK_JOB_THREAD];
     send(&record, sizeof(record), 0);
