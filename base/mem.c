@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *checked(void *pointer)
+void *mem_checked(void *pointer)
 {
     if (!pointer) {
         fputs("sandtape: out of memory\n", stderr);
@@ -17,22 +17,22 @@ static void *checked(void *pointer)
 
 void *mem_alloc(size_t size)
 {
-    return checked(calloc(1, size ? size : 1));
+    return mem_checked(calloc(1, size ? size : 1));
 }
 
 void *mem_resize(void *old, size_t count, size_t size)
 {
-    return checked(reallocarray(old, count ? count : 1, size ? size : 1));
+    return mem_checked(reallocarray(old, count ? count : 1, size ? size : 1));
 }
 
 char *mem_strdup(const char *text)
 {
-    return checked(strdup(text));
+    return mem_checked(strdup(text));
 }
 
 char *mem_dup(const void *data, size_t len)
 {
-    char *copy = checked(malloc(len + 1));
+    char *copy = mem_checked(malloc(len + 1));
 
     if (len)
         memcpy(copy, data, len);
@@ -44,7 +44,7 @@ char *mem_vprintf(const char *fmt, va_list args)
 {
     char *text = NULL;
 
-    return checked(vasprintf(&text, fmt, args) < 0 ? NULL : text);
+    return mem_checked(vasprintf(&text, fmt, args) < 0 ? NULL : text);
 }
 
 char *mem_printf(const char *fmt, ...)

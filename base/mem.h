@@ -13,7 +13,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define NEVER_NULL __attribute__((returns_nonnull))
 
-NEVER_NULL void *mem_alloc(size_t size); /* zeroed */
+NEVER_NULL void *mem_checked(void *pointer); /* for memory from elsewhere */
+NEVER_NULL void *mem_alloc(size_t size);     /* zeroed */
 NEVER_NULL void *mem_resize(void *old, size_t count, size_t size);
 NEVER_NULL char *mem_strdup(const char *text);
 NEVER_NULL char *mem_dup(const void *data, size_t len); /* adds a NUL after the copy */

@@ -123,16 +123,6 @@ static int watch_ring(struct ebpf *s, struct error *err)
     return 0;
 }
 
-static int map_ring(struct ebpf *s, struct error *err)
-{
-    return s->ring.consumer ? 0 : ring_map(&s->ring, s->object.records, WIRE_RING_BYTES, err);
-}
-
-static void warm(struct sensor *sensor)
-{
-    map_ring((struct ebpf *)sensor, NULL);
-}
-
 static int map_memory(struct ebpf *s, struct error *err)
 {
     void *state =
@@ -143,7 +133,7 @@ static int map_memory(struct ebpf *s, struct error *err)
     s->state = state;
     memset(s->state, 0, sizeof(*s->state));
 
-    int rc = map_ring(s, err);
+    int rc = ring_map(&s->ring, s->object.records, WIRE_RING_BYTES, err);
 
     if (rc < 0)
         return rc;
@@ -237,8 +227,7 @@ int ebpf_open(const struct recorder_options *options, struct sensor **out, struc
 {
     /* fanotify can hold none of these, and cannot see a memfd at all. */
     static const int held[] = { __NR_truncate, __NR_ftruncate, __NR_fallocate, __NR_memfd_create };
-    static const struct sensor_ops ops = { SENSOR_EBPF, start,   drain, lend,
-                                           stop,        release, NULL,  warm };
+    static const struct sensor_ops ops = { SENSOR_EBPF, start, drain, lend, stop, release, NULL };
     struct ebpf *s = mem_alloc(sizeof(*s));
     int rc = gate_open(&s->gate, err);
 

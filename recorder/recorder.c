@@ -87,12 +87,6 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
     return rc;
 }
 
-void recorder_warm(struct recorder *r)
-{
-    if (r->sensor->ops->warm)
-        r->sensor->ops->warm(r->sensor);
-}
-
 enum sensor_kind recorder_sensor(const struct recorder *r)
 {
     return r->sensor->ops->kind;

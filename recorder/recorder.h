@@ -88,8 +88,6 @@ struct recorder_options {
 
 /* Loads the sensor. SENSOR_AUTO takes eBPF when it loads. The options must outlive the recorder. */
 int recorder_open(const struct recorder_options *options, struct recorder **out, struct error *err);
-/* Does ahead of time what it can of recorder_start. */
-void recorder_warm(struct recorder *r);
 enum sensor_kind recorder_sensor(const struct recorder *r);
 
 /* What the sensor needs of the job's seccomp set-up. */

@@ -1,5 +1,4 @@
-/* Reads a BPF ring buffer: a consumer page, a producer page, then the data, mapped to wrap round.
- */
+/* Reads a BPF ring buffer: a consumer page, a producer page, then the data twice over. */
 #include "recorder/ring.h"
 
 #include <linux/bpf.h>
@@ -7,44 +6,63 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "base/mem.h"
 #include "bpf/wire.h"
 
 enum {
     MAX_RECORD_BYTES = 32768,
+    STEP_BYTES = 256 << 10,
+    WINDOW_BYTES = STEP_BYTES + MAX_RECORD_BYTES,
 };
 
-static size_t mapped_bytes(size_t size)
+static void *map_part(const struct ring *ring, size_t offset, size_t size, int rights)
 {
-    return WIRE_PAGE + size + MIN(size, MAX_RECORD_BYTES);
+    void *part = mmap(NULL, size, rights, MAP_SHARED, ring->map_fd, (off_t)offset);
+
+    if (part == MAP_FAILED)
+        return NULL;
+    madvise(part, size, MADV_DONTFORK);
+    return part;
+}
+
+static void unmap_part(const void *part, size_t size)
+{
+    if (part)
+        munmap((void *)part, size);
 }
 
 int ring_map(struct ring *ring, int map_fd, size_t size, struct error *err)
 {
-    void *consumer = mmap(NULL, WIRE_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
+    *ring = (struct ring){ .size = size, .map_fd = map_fd };
+    ring->consumer = map_part(ring, 0, WIRE_PAGE, PROT_READ | PROT_WRITE);
+    ring->producer = map_part(ring, WIRE_PAGE, WIRE_PAGE, PROT_READ);
+    if (ring->consumer && ring->producer)
+        return 0;
+    int rc = error_set(err, errno, "map the sensor's ring");
 
-    if (consumer == MAP_FAILED)
-        return error_set(err, errno, "map the sensor's ring");
-    char *rest = mmap(NULL, mapped_bytes(size), PROT_READ, MAP_SHARED, map_fd, WIRE_PAGE);
-
-    if (rest == MAP_FAILED) {
-        int rc = error_set(err, errno, "map the sensor's ring");
-
-        munmap(consumer, WIRE_PAGE);
-        return rc;
-    }
-    madvise(consumer, WIRE_PAGE, MADV_DONTFORK);
-    madvise(rest, mapped_bytes(size), MADV_DONTFORK);
-    *ring = (struct ring){ consumer, (const uint64_t *)rest, rest + WIRE_PAGE, size };
-    return 0;
+    ring_unmap(ring);
+    return rc;
 }
 
 void ring_unmap(struct ring *ring)
 {
-    if (!ring->consumer)
-        return;
-    munmap(ring->consumer, WIRE_PAGE);
-    munmap((void *)ring->producer, mapped_bytes(ring->size));
+    unmap_part(ring->consumer, WIRE_PAGE);
+    unmap_part(ring->producer, WIRE_PAGE);
+    unmap_part(ring->window, WINDOW_BYTES);
     *ring = (struct ring){ 0 };
+}
+
+static const char *look_at(struct ring *ring, uint64_t position)
+{
+    uint64_t start = position - position % STEP_BYTES;
+
+    if (!ring->window || ring->window_start != start) {
+        unmap_part(ring->window, WINDOW_BYTES);
+        ring->window = mem_checked(
+            map_part(ring, 2 * WIRE_PAGE + start % ring->size, WINDOW_BYTES, PROT_READ));
+        ring->window_start = start;
+    }
+    return ring->window + (position - start);
 }
 
 uint64_t ring_end(const struct ring *ring)
@@ -59,11 +77,11 @@ uint64_t ring_waiting_bytes(const struct ring *ring)
     return ring_end(ring) - start;
 }
 
-bool ring_peek(const struct ring *ring, uint64_t end, struct span *record)
+bool ring_peek(struct ring *ring, uint64_t end, struct span *record)
 {
     if (*ring->consumer >= end)
         return false;
-    const char *at = ring->data + (*ring->consumer & (ring->size - 1));
+    const char *at = look_at(ring, *ring->consumer);
     uint32_t len;
 
     /* Its producer is still copying it, in a program that cannot block. */

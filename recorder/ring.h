@@ -13,8 +13,10 @@
 struct ring {
     uint64_t *consumer;
     const uint64_t *producer;
-    const char *data;
+    const char *window; /* onto the data: to map all of it would cost each run milliseconds */
+    uint64_t window_start;
     size_t size;
+    int map_fd; /* the caller's */
 };
 
 int ring_map(struct ring *ring, int map_fd, size_t size, struct error *err);
@@ -25,6 +27,6 @@ uint64_t ring_end(const struct ring *ring);
 uint64_t ring_waiting_bytes(const struct ring *ring);
 
 /* The next record before `end`, valid until ring_advance; false when there is none. */
-bool ring_peek(const struct ring *ring, uint64_t end, struct span *record);
+bool ring_peek(struct ring *ring, uint64_t end, struct span *record);
 void ring_advance(struct ring *ring, struct span record);
 void ring_discard_all(struct ring *ring);

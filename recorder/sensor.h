@@ -38,7 +38,6 @@ struct sensor_ops {
     void (*release)(struct sensor *s, int mounts_fd);
     /* With the lock held: whether a call has begun that `drain` cannot yet report. May be NULL. */
     bool (*mid_call)(struct sensor *s);
-    void (*warm)(struct sensor *s); /* may be NULL */
 };
 
 int ebpf_open(const struct recorder_options *options, struct sensor **out, struct error *err);

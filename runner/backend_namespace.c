@@ -84,15 +84,6 @@ static int open_recorder(struct namespace_run *n, struct error *err)
     return rc;
 }
 
-static void meanwhile(void *backend)
-{
-    struct namespace_run *n = self(backend);
-
-    recorder_warm(n->recorder);
-    if (n->job->meanwhile)
-        n->job->meanwhile(n->job->meanwhile_context);
-}
-
 static int open_sandbox(struct namespace_run *n, struct error *err)
 {
     const struct backend_job *job = n->job;
@@ -101,8 +92,8 @@ static int open_sandbox(struct namespace_run *n, struct error *err)
 
     spec.filters = recorder_filters(n->recorder);
     spec.cgroups = &cgroups;
-    spec.meanwhile = meanwhile;
-    spec.context = n;
+    spec.meanwhile = job->meanwhile;
+    spec.context = job->meanwhile_context;
     for (size_t i = 0; i < COUNT_OF(spec.stdio); i++)
         spec.stdio[i] = job->series ? job->stdio[i] : streams_job_fd(n->streams, (int)i);
     int rc = sandbox_create(&spec, &n->sandbox, err);
