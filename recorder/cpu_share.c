@@ -4,11 +4,18 @@
 
 bool cpu_share_stay(struct cpu_share *s)
 {
+    return cpu_share_go(s, -1);
+}
+
+bool cpu_share_go(struct cpu_share *s, int cpu)
+{
     if (s->recorder)
         return true;
-    int cpu = sched_getcpu();
-
-    if (cpu < 0 || sched_getaffinity(0, sizeof(s->ours), &s->ours) < 0)
+    if (sched_getaffinity(0, sizeof(s->ours), &s->ours) < 0)
+        return false;
+    if (cpu < 0 || !CPU_ISSET(cpu, &s->ours))
+        cpu = sched_getcpu();
+    if (cpu < 0)
         return false;
     CPU_ZERO(&s->here);
     CPU_SET(cpu, &s->here);

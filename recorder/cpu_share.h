@@ -13,6 +13,8 @@ struct cpu_share {
 
 /* Holds the calling thread to the CPU that it is on, until any thread lets it leave. */
 bool cpu_share_stay(struct cpu_share *s);
+/* The same on `cpu`, if the calling thread may run there. */
+bool cpu_share_go(struct cpu_share *s, int cpu);
 void cpu_share_leave(struct cpu_share *s);
 
 /* Notes the CPUs of the job's thread, and tells whether the shared one is among them. */

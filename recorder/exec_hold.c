@@ -6,6 +6,7 @@
  */
 #include "recorder/exec_hold.h"
 
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -22,6 +23,7 @@
 enum {
     EXECS_BEFORE_PASSING =
         16, /* a mark on a file slows the unmount, which a short job would feel */
+    LOAD_BYTES = 128,
 };
 
 /* What a held thread has opened so far. */
@@ -97,6 +99,14 @@ static void let_go(pid_t tid, int stop, const struct cpu_share *cpu)
         cpu_share_give_back(cpu, tid);
 }
 
+/* Whether no other thread of this machine could run now. */
+static bool runs_alone(const struct exec_hold *h)
+{
+    char text[LOAD_BYTES] = "";
+
+    return pread(h->load_fd, text, sizeof(text) - 1, 0) > 0 && strstr(text, " 1/");
+}
+
 static void serve(void *context, const void *request)
 {
     struct exec_hold *h = context;
@@ -107,8 +117,8 @@ static void serve(void *context, const void *request)
     uint64_t random_address;
     int stop = 0;
 
-    /* The thread comes here even if it has chosen other CPUs. */
-    if (cpu_share_stay(&cpu))
+    /* The thread is held even if it has chosen other CPUs, but never behind another's work. */
+    if (cpu_share_go(&cpu, runs_alone(h) ? -1 : tracee_cpu(event->pid)))
         cpu_share_suits(&cpu, event->pid);
 
     bool pinned = cpu_share_bring(&cpu, event->pid);
@@ -157,11 +167,20 @@ int exec_hold_start(struct exec_hold *h, const struct recorder_target *target, s
     for (size_t i = 0; target->read_only && i < target->read_only->count; i++)
         mark(h, target->root_fd, target->read_only->items[i]);
     pthread_mutex_init(&h->lock, NULL);
-    return pool_start(&(struct pool_work){ h->fd, receive, serve, h, true }, &h->pool, err);
+    h->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+
+    int rc = pool_start(&(struct pool_work){ h->fd, receive, serve, h, true }, &h->pool, err);
+
+    if (rc < 0)
+        fd_drop(&h->load_fd);
+    return rc;
 }
 
 void exec_hold_stop(struct exec_hold *h)
 {
+    if (!h->pool)
+        return;
     pool_stop(TAKE(h->pool));
+    fd_drop(&h->load_fd);
     map_clear(&h->held, NULL);
 }

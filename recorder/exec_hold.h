@@ -12,6 +12,7 @@
 struct exec_hold {
     int fd; /* a fanotify group, which the caller closes */
     struct pool *pool;
+    int load_fd; /* open while there is a pool */
     pthread_mutex_t lock;
     struct map held; /* threads that a worker has, or is about to have, attached to */
     uint64_t hidden; /* how many new programs were seen to */

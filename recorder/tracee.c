@@ -66,6 +66,20 @@ bool tracee_status(pid_t tid, struct tracee_status *out)
     return true;
 }
 
+int tracee_cpu(pid_t tid)
+{
+    enum {
+        NAME_FIELD = 2,
+        CPU_FIELD = 39
+    };
+    AUTO(buf_free) struct buf text = { 0 };
+    const char *at = tracee_read_file(tid, "stat", &text) ? strrchr(buf_text(&text), ')') : NULL;
+
+    for (int field = NAME_FIELD; at && field < CPU_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    return at ? (int)strtol(at, NULL, 10) : -1;
+}
+
 bool tracee_read_memory(pid_t tid, uint64_t address, void *out, size_t len)
 {
     struct iovec local = { out, len }, remote = { (void *)address, len };

@@ -22,6 +22,8 @@ struct tracee_status {
 };
 
 bool tracee_status(pid_t tid, struct tracee_status *out);
+/* The CPU that the thread last ran on, or -1. */
+int tracee_cpu(pid_t tid);
 /* Appends /proc/TID/NAME. */
 bool tracee_read_file(pid_t tid, const char *name, struct buf *out);
 /* Whether all of it could be read. */
