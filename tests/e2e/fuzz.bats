@@ -28,8 +28,8 @@ briefly() {
         "$(cut -d' ' -f1 "$BATS_FILE_TMPDIR/targets" | sort)"
 }
 
-@test "blocks, records, seals and citations" {
-    briefly block run_record seal citation
+@test "pages, blocks, records, seals and citations" {
+    briefly pages block run_record seal citation
 }
 
 @test "the readers of events and of whole tapes" {

@@ -1,10 +1,11 @@
-/* The parts of a tape: blocks, the two JSON records, the seal, and the names of runs. */
+/* The parts of a tape: pages, blocks, the two JSON records, the seal, and the names of runs. */
 #include "broker/reference.h"
 #include "store/block.h"
 #include "store/block_model.h"
 #include "store/describe.h"
 #include "store/json.h"
 #include "store/packed.h"
+#include "store/pages.h"
 #include "store/seal.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/fixture.h"
@@ -12,6 +13,57 @@
 #define RUN_ID "7kq2m9x4c1vtb8rn"
 
 static struct block *first, *second;
+
+/* Each part of the input is the beginning of a page. */
+static int spread_over_pages(struct span input)
+{
+    AUTO(buf_free) struct buf file = { 0 };
+
+    while (input.len) {
+        char page[PAGES_PAGE_BYTES] = { 0 };
+        struct span part = fuzz_part(&input);
+
+        span_read(&part, page, MIN(part.len, sizeof(page)));
+        buf_add(&file, page, sizeof(page));
+    }
+    return fuzz_memfd(buf_span(&file));
+}
+
+static bool run_pages(struct span input)
+{
+    AUTO(fd_drop) int fd = spread_over_pages(input);
+    AUTO(mem_drop) char *path = mem_printf("/proc/self/fd/%d", fd);
+    AUTO(pages_close) struct pages pages = { .fd = -1 };
+    struct pages_row row;
+    bool any_whole = false;
+    int rc = pages_open(&pages, path);
+
+    while (rc >= 0 && (rc = pages_next(&pages, &row)) > 0) {
+        size_t columns = strlen(row.types), bytes = 0;
+
+        for (size_t i = 0; i < columns; i++)
+            bytes += row.bytes[i].len;
+        REQUIRE(row.whole <= columns && bytes < pages.payload.len);
+        any_whole |= columns && row.whole == columns;
+    }
+    REQUIRE(rc == 0);
+    return any_whole;
+}
+
+static void prepare_pages(void)
+{
+#define ONE_CELL "\x0d\0\0\0\x01\0\0\0\0\x0a"
+    /* A blob of 4,997 bytes: 905 in the leaf, then the number of the page that has the rest. */
+    char spilled[1024] = ONE_CELL "\xa7\x08\x01\x03\xce\x16";
+    static const char link[] = "\0\0\0\x02" FUZZ_BREAK "\0\0\0\0rest";
+    size_t at = sizeof(ONE_CELL) - 1 + 6 + 905;
+
+    SEED(ONE_CELL "\x06\x01\x03\x01\x11\x05hi");
+    memcpy(spilled + at, link, sizeof(link));
+    fuzz_seed(span_from(spilled, at + sizeof(link)));
+}
+
+FUZZ_TARGET(pages, 2000);
 
 static bool same_event(const struct event *a, const struct event *b)
 {
