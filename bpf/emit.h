@@ -59,11 +59,13 @@ static __always_inline struct draft *draft_of(__u32 id)
 /* The number of a task in one of the PID namespaces that it is in. */
 static __always_inline __u32 number_at(struct pid *pid, __u64 level)
 {
+    /* The verifier of Linux 6.1 wants a bound. Namespaces nest 32 deep, which is well within it. */
+    const __u64 offset_mask = 0xfff;
+    __u64 offset = (level * bpf_core_type_size(struct upid)) & offset_mask;
     char *numbers = (char *)__builtin_preserve_access_index(&pid->numbers);
     __u32 number = 0;
 
-    bpf_probe_read_kernel(&number, sizeof(number),
-                          numbers + level * bpf_core_type_size(struct upid));
+    bpf_probe_read_kernel(&number, sizeof(number), numbers + offset);
     return number;
 }
 
