@@ -24,6 +24,7 @@ enum {
     MAX_ORDER_BYTES = 256 << 20,
     BOX_PAUSE_MS = 20,
     BOX_PATIENCE_MS = 120000,
+    HIGH_DESCRIPTOR = 511,
 };
 
 /* The watcher outlives every function here. */
@@ -240,10 +241,19 @@ static int read_order(json_t **out, struct error *err)
     return 0;
 }
 
+/* Once there are threads, the kernel takes 10 ms or more to enlarge the table for the sandbox. */
+static void enlarge_descriptor_table(void)
+{
+    int fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+
+    fd_drop(&fd);
+}
+
 static int start_watcher(struct error *err)
 {
     pthread_t thread = 0;
 
+    enlarge_descriptor_table();
     cancel_fd = eventfd(0, EFD_CLOEXEC);
     int failure = cancel_fd < 0 ? errno : pthread_create(&thread, NULL, watch_broker, NULL);
 
