@@ -22,6 +22,7 @@ struct backend_job {
     size_t file_count;
     int stdio[3]; /* -1 for empty input, or for output that is only recorded */
     bool allow_terminal;
+    bool has_container; /* to itself: our own cgroups hold nothing but this run */
     void (*route)(void *context, const struct sockaddr *to, int protocol,
                   struct recorder_route *route);
     void *route_context;

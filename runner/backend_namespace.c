@@ -57,6 +57,7 @@ static int open_limits(struct namespace_run *n, struct error *err)
 {
     AUTO(cgroup_home_free) struct cgroup_home home = cgroup_home_find();
 
+    home.is_private = n->job->has_container;
     return limits_create(n->job->policy, &home, &n->limits, err);
 }
 

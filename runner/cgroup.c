@@ -36,6 +36,8 @@ struct cgroup {
     struct node nodes[CGROUP_CONTROLLERS + 1]; /* one for each v1 controller, then UNIFIED */
     int version[CGROUP_CONTROLLERS];
     int fd[CGROUP_CONTROLLERS]; /* borrowed from a node */
+    int kills_fd;               /* the folder that counts the job's kills for memory */
+    int kills_version;
     bool stepped_aside;
 };
 
@@ -193,6 +195,18 @@ static void sweep_unused(const char *path)
         sweep(fd);
 }
 
+static void find_kill_count(struct cgroup *c, const struct cgroup_home *home)
+{
+    const char *legacy = home->legacy[CGROUP_MEMORY], *ours = legacy ?: home->unified;
+
+    c->kills_fd = -1;
+    c->kills_version = legacy ? 1 : 2;
+    if (c->version[CGROUP_MEMORY])
+        c->kills_fd = open_folder(c->fd[CGROUP_MEMORY], ".");
+    else if (home->is_private && ours)
+        c->kills_fd = open_folder(AT_FDCWD, ours);
+}
+
 struct cgroup *cgroup_new(const struct cgroup_home *home, const bool wanted[CGROUP_CONTROLLERS])
 {
     struct cgroup *c = mem_alloc(sizeof(*c));
@@ -209,6 +223,7 @@ struct cgroup *cgroup_new(const struct cgroup_home *home, const bool wanted[CGRO
     }
     if (home->unified)
         make_unified(c, home->unified, wanted);
+    find_kill_count(c, home);
     return c;
 }
 
@@ -229,6 +244,7 @@ void cgroup_free(struct cgroup *c)
 {
     if (!c)
         return;
+    fd_drop(&c->kills_fd);
     for (size_t i = 0; i < COUNT_OF(c->nodes); i++) {
         node_remove(&c->nodes[i], c->name);
         if (i == UNIFIED && c->stepped_aside)
@@ -315,6 +331,7 @@ static int64_t read_value(int dir_fd, const char *file, const char *key)
 struct cgroup_counters cgroup_read(const struct cgroup *c)
 {
     bool v2 = c->version[CGROUP_MEMORY] == 2;
+    const char *kills_file = c->kills_version == 2 ? "memory.events" : "memory.oom_control";
     struct procfile memory;
 
     procfile_read(&memory, c->fd[CGROUP_MEMORY], "memory.stat");
@@ -322,8 +339,7 @@ struct cgroup_counters cgroup_read(const struct cgroup *c)
         .cpu_us = read_value(cgroup_unified_fd(c), "cpu.stat", "usage_usec"),
         .anon_bytes = procfile_value(&memory, v2 ? "anon" : "rss"),
         .cache_bytes = procfile_value(&memory, v2 ? "file" : "cache"),
-        .oom_kills = read_value(c->fd[CGROUP_MEMORY], v2 ? "memory.events" : "memory.oom_control",
-                                "oom_kill"),
+        .oom_kills = read_value(c->kills_fd, kills_file, "oom_kill"),
         .refused_forks = read_value(c->fd[CGROUP_PIDS], "pids.events", "max"),
         .throttled_periods = read_value(c->fd[CGROUP_CPU], "cpu.stat", "nr_throttled"),
     };

@@ -16,6 +16,7 @@ extern const char *const cgroup_controller_names[CGROUP_CONTROLLERS];
 struct cgroup_home {
     char *unified;
     char *legacy[CGROUP_CONTROLLERS];
+    bool is_private; /* they hold nothing but one run, so a kill for memory there is its job's */
 };
 
 /* From the text of /proc/self/mountinfo and /proc/self/cgroup. */

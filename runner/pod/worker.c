@@ -90,6 +90,7 @@ static int fetch_job(struct error *err)
     order->owner.uid = geteuid();
     order->owner.gid = getegid();
     order->job.workspace_source = workspace;
+    order->job.has_container = true;
     return 0;
 }
 

@@ -61,10 +61,13 @@ teardown_file() {
 }
 
 @test "memory that sampling cannot see is held by the pod's limit" {
-    id=$(submit "python3 -c 'import os
+    # The kernel may kill the worker too, or the job alone.
+    for _ in 1 2 3; do
+        id=$(submit "python3 -c 'import os
 file = os.memfd_create(\"unmapped\")
 for _ in range(1024): os.write(file, bytes(1 << 20))'" 'runtime: "bash"')
-    same "$(outcome "$id" .status)" out_of_memory
+        same "$(outcome "$id" .status)" out_of_memory
+    done
 }
 
 @test "a job whose pod is evicted ends as interrupted, and is not run again" {

@@ -287,6 +287,20 @@ static void a_shared_scope_is_left_alone(void **state)
     assert_non_null(strstr(err.remedy, "Delegate=yes"));
 }
 
+static void kills_in_our_own_cgroup_count_only_if_it_is_private(void **state)
+{
+    (void)state;
+    put(scope, "cgroup.controllers", "\n");
+    put(scope, "memory.events", "oom 4\noom_kill 3\n");
+    for (int is_private = 0; is_private < 2; is_private++) {
+        const struct cgroup_home home = { .unified = scope, .is_private = is_private };
+        struct cgroup *c = cgroup_new(&home, all_controllers);
+
+        assert_int_equal(cgroup_read(c).oom_kills, is_private ? 3 : -1);
+        cgroup_free(c);
+    }
+}
+
 static void a_controller_that_was_not_delegated_is_not_used(void **state)
 {
     (void)state;
@@ -320,6 +334,7 @@ int main(void)
         MOCKED(a_second_run_goes_beside_the_first),
         MOCKED(v2_counters_are_read),
         MOCKED(a_shared_scope_is_left_alone),
+        MOCKED(kills_in_our_own_cgroup_count_only_if_it_is_private),
         MOCKED(a_controller_that_was_not_delegated_is_not_used),
         MOCKED(only_abandoned_cgroups_are_swept),
     };
