@@ -171,6 +171,8 @@ while True: s.accept()[0].close()" "$OUTSIDE/address" 3>&- &
 @test "the host's processes, variables and descriptors are out of reach" {
     sleep 600 3>&- &
     STARTED+=($!) && disown
+    eventually grep -qx sleep "/proc/$!/comm"
+    eventually grep -q 600 "/proc/$!/cmdline"
     only_outside "kill -0 $! && grep -q 600 /proc/$!/cmdline"
     export DEPLOY_TOKEN=hunter2
     only_outside 'cat /proc/[0-9]*/environ | grep -qa DEPLOY_TOKEN=hunter[2]'
