@@ -178,6 +178,12 @@ def name_of(process):
     return " ".join(map(str, process.args[1:]))[:100]
 
 
+def _begin_worker():
+    # A handler in Python misses a signal that comes just before a wait, and the pool then never ends.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    adopt_orphans()
+
+
 def _attempt(task):
     trial, case = task
     try:
@@ -189,7 +195,7 @@ def _attempt(task):
 
 def try_all(trial, cases, width):
     """Tries each case, whose last item names it, in one of `width` processes that adopt orphans."""
-    with multiprocessing.get_context("fork").Pool(width, adopt_orphans) as pool:
+    with multiprocessing.get_context("fork").Pool(width, _begin_worker) as pool:
         results = pool.map(_attempt, [(trial, case) for case in cases], chunksize=1)
     failures = sum(isinstance(result, Broken) for result in results)
     expect(not failures, f"{failures} of {len(results)}, as above")
