@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/mem.h"
 #include "base/path.h"
+#include "base/units.h"
 #include "runner/box/layer_state.h"
 #include "runner/namespace/walk.h"
 #include "store/store.h"
@@ -20,6 +21,7 @@ struct saving {
     struct strlist stale; /* stand-ins to remove once the index no longer names them */
     bool changed;
     int depth;
+    bool too_deep;
 };
 
 /* NOLINTBEGIN(misc-no-recursion): no deeper than LAYER_MAX_DEPTH */
@@ -180,7 +182,9 @@ static int save_folder(struct saving *s, struct layer_node *node, int live_fd, i
     AUTO(strlist_free) struct strlist live = { 0 }, upper = { 0 };
     const struct strlist *names = upper_fd < 0 ? &live : &upper;
     size_t len = s->path.len;
-    int rc = s->depth >= LAYER_MAX_DEPTH ? -ENAMETOOLONG : dir_list(live_fd, &live);
+
+    s->too_deep = s->depth >= LAYER_MAX_DEPTH;
+    int rc = s->too_deep ? -ENAMETOOLONG : dir_list(live_fd, &live);
 
     if (rc == 0 && upper_fd >= 0)
         rc = dir_list(upper_fd, &upper);
@@ -226,7 +230,10 @@ int layer_save(struct layer *l, const struct tree *changes, struct error *err)
     for (size_t i = 0; rc == 0 && i < s.stale.count; i++)
         if (unlinkat(l->fd, s.stale.items[i], 0) < 0)
             unlinkat(l->fd, s.stale.items[i], AT_REMOVEDIR);
-    if (rc < 0)
+    if (s.too_deep)
+        rc = error_fail(err, rc, "folders are more than %s deep below %.60s",
+                        format_count(LAYER_MAX_DEPTH).text, buf_text(&s.path));
+    else if (rc < 0)
         rc = error_set(err, rc, "save %.200s", buf_text(&s.path));
     buf_free(&s.path);
     map_clear(&s.copied, NULL);
