@@ -1,26 +1,11 @@
-# The limits of docs/limits.md. The sanitizers cannot run under a cap on memory, so this file takes
-# the plain build. The cap on time counts CPU seconds, which a busy machine does not stretch.
-load broker
+#!/usr/bin/env bats
+# The limits of docs/limits.md on what is parsed, and on crafted tapes.
 
-SANDTAPE=$ROOT/build/sandtape
-CAPS=(prlimit --data=$((512 << 20)) --cpu=30)
+load broker
+load limits
 
 setup() {
     common_setup
-}
-
-capped() {
-    "${CAPS[@]}" "$SANDTAPE" "$@"
-}
-
-letters() {
-    head -c "$1" /dev/zero | tr '\0' "${2-a}"
-}
-
-# beyond WORDS ARGUMENT...: the command fails, and names the limit.
-beyond() {
-    run ! capped "${@:2}"
-    contains "$output" "$1"
 }
 
 @test "policies and secrets" {
@@ -58,7 +43,7 @@ beyond() {
 @test "the broker's requests" {
     broker_setup
     serve
-    prlimit --pid "$BROKER" "${CAPS[@]:1}"
+    cap_broker
     # edge PATH FITS BEYOND WORDS: each of the two is a file for the body.
     edge() {
         lacks "$(api "$1" --data-binary "@$2")" "$4"

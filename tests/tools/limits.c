@@ -15,12 +15,14 @@
 #include "broker/api/submission.h"
 #include "broker/mcp/session.h"
 #include "broker/stage.h"
+#include "replay/rerun/rebuild.h"
 #include "runner/box/parcel.h"
 #include "runner/gateway/http_reader.h"
 #include "runner/gateway/tls.h"
 #include "runner/image/shelf.h"
 #include "runner/image/sources.h"
 #include "runner/microvm/claims.h"
+#include "runner/microvm/host_output.h"
 #include "runner/microvm/intake.h"
 #include "runner/policy/network.h"
 #include "runner/policy/secrets.h"
@@ -356,6 +358,60 @@ static int try_ledger_kib(size_t n, struct error *err)
     return ledger_add(open_store(), "note", NULL, details, err);
 }
 
+/* A run that read one path of `path_bytes`, and has `log_bytes` of inputs in one event. */
+static int try_rebuild(size_t path_bytes, size_t log_bytes, struct error *err)
+{
+    static const struct replacements none;
+    struct log_entry entry = { .data_len = (uint32_t)(log_bytes - sizeof(entry)), .stream = 1 };
+    struct fixture f = { .own_home = true };
+    struct original_run original = { 0 };
+    char *log = mem_alloc(log_bytes), root[] = "root.XXXXXX";
+    char *path = repeat("", repeat("/", "a", 99, ""), path_bytes / 100, "/");
+
+    buf_add(&f.start.environment, "A=b", sizeof("A=b"));
+    fixture_begin(&f, "job");
+    fixture_exec(&f, 1, 0, "job");
+    fixture_read(&f, 1, repeat(path, "a", path_bytes - strlen(path), ""), "");
+    memcpy(log, &entry, sizeof(entry));
+    fixture_content(&f, EV_REPLAY_INPUTS, 0, NULL, span_from(log, log_bytes), KEEP_TAPE);
+    return original_load(fixture_seal(&f, 0), &(struct original_options){ .with = &none },
+                         &original, err)
+               ?: rebuild(&original, open(mkdtemp(root), O_DIRECTORY | O_CLOEXEC),
+                          &(struct rebuild_options){ .with = &none }, err);
+}
+
+static int try_rebuilt_path(size_t n, struct error *err)
+{
+    return try_rebuild(n, KIB, err);
+}
+
+static int try_inputs(size_t n, struct error *err)
+{
+    return try_rebuild(2, n, err);
+}
+
+static void send_nothing(void *context, enum frame_type type, uint32_t id, struct span body)
+{
+    (void)context, (void)type, (void)id, (void)body;
+}
+
+/* The pipe takes a part of the first mebibyte, and nobody reads it. */
+static int try_unread_mib(size_t n, struct error *err)
+{
+    char *piece = repeat("", "a", MIB, "");
+    int ends[2];
+
+    (void)err;
+    fixture_check(pipe2(ends, O_CLOEXEC), NULL);
+    struct host_output *out =
+        host_output_new((int[]){ -1, ends[1], -1 }, loop_new(), send_nothing, NULL);
+
+    while (n--)
+        if (!host_output_add(out, 1, span_from(piece, MIB)))
+            return -1;
+    return 0;
+}
+
 static int try_frame(size_t n, struct error *err)
 {
     struct buf bytes = { 0 };
@@ -452,6 +508,8 @@ static const struct limit_case {
     { "tape", "renamed path", 16 * KIB, NULL, .try = try_renamed_path },
     { "tape", "diff bytes", 64 * MIB, "64 MiB", TEXT(take_diff, "", "a", "", 0) },
     { "tape", "diff lines", 1000000, "1,000,000 lines", TEXT(take_diff, "", "ab\n", "", 0) },
+    { "tape", "replayed path", 8192, "8192 bytes", .try = try_rebuilt_path },
+    { "tape", "replayed inputs", 64 * MIB, "64 MiB", .try = try_inputs },
     { "tape", "ledger entry", KIB, "1 MiB", .try = try_ledger_kib },
     { "tape", "signer's name", 200, "200 bytes", TEXT(take_signer, "", "a", "", 0) },
 
@@ -464,6 +522,7 @@ static const struct limit_case {
     { "guest", "frame", 8 * MIB, NULL, .try = try_frame },
     { "guest", "claims", 64 * KIB, NULL,
       TEXT(take_claims, "{\"ebpf\":true,\"now_ns\":1,\"limits\":{}}", " ", "", 36) },
+    { "guest", "unread output", 64, NULL, .try = try_unread_mib },
     { "guest", "contents", 64, "64 contents", .try = try_contents },
     { "guest", "hole", 64 * MIB, "64 MiB", .try = try_hole },
     { "guest", "holes", 128 * KIB, "128 GiB", .try = try_holes_mib },

@@ -214,6 +214,22 @@ def bounds():
         assert event["argv_truncated"] and event["argv"][:2] == ["/bin/true", "1"]
 
 
+def limits():
+    with Server("--jobs", "1") as s:
+        run = s.run(r"printf '\211PNG\r\n\032\n' | tee fits >more; truncate -s 3M fits more; echo >>more")["id"]
+        picture = s.ask("tools/call", name="read_file", arguments={"run": run, "path": "fits", "image": True})
+        same(len(picture["result"]["content"][1]["data"]), 4 << 20)
+        contains(s.refusal("read_file", run=run, path="more", image=True), "3 MiB")
+        for n in range(16):
+            s.run("true", box=f"b{n}")
+        contains(s.refusal("run", command="true", box="more"), "16 boxes")
+        first, _ = s.begin_job()
+        held = [s.begin("run", command="true", stdin="a" * ((8 << 20) - 1000)) for _ in range(8)]
+        contains(s.refusal("run", command="true", stdin="a" * 8000), "busy")
+        for request in *held, first:
+            s.notify("notifications/cancelled", requestId=request)
+
+
 def verifying():
     with Server() as s:
         result = s.run("echo 42 >answer")
