@@ -22,6 +22,7 @@ struct link {
     size_t sent; /* of `unsent` */
     unsigned silent_ticks;
     bool closed;
+    const char *if_late;
     char *fault;
 };
 
@@ -44,6 +45,18 @@ static void refuse(struct link *l, const char *what)
     link_close(l, fault);
 }
 
+void link_name_deadline(struct link *l, const char *fault)
+{
+    l->if_late = fault;
+}
+
+static const char *why_ended(struct link *l)
+{
+    const char *cause = l->peer->ops->explain(l->peer, false);
+
+    return l->if_late && l->peer->ops->passed_deadline(l->peer) ? l->if_late : cause;
+}
+
 static void receive(void *link)
 {
     struct link *l = link;
@@ -53,7 +66,7 @@ static void receive(void *link)
     if (len < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (len <= 0)
-        return link_close(l, l->peer->ops->explain(l->peer, false));
+        return link_close(l, why_ended(l));
     buf_resize(&l->received, l->received.len + (size_t)len);
     struct span rest = buf_span(&l->received);
 

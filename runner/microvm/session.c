@@ -123,6 +123,8 @@ static const char *take_ended(struct session *s)
     s->phase = SESSION_CLOSING;
     s->interrupted_by_key |= host_input_key_signal(s->input) == SIGINT;
     host_input_free(TAKE(s->input));
+    link_name_deadline(s->link,
+                       "the job had ended, but the guest did not finish its record in time");
     if (s->kill_ns)
         s->peer->ops->set_deadline(s->peer, s->kill_ns += CLOSING_MS * NS_PER_MS);
     return NULL;
@@ -220,10 +222,12 @@ int session_boot(struct session *s, struct error *err)
     if (getrandom(s->facts.seed, sizeof(s->facts.seed), 0) != sizeof(s->facts.seed))
         return error_set(err, errno, "get random bytes for the guest");
     s->link = link_new(s->peer, s->loop, take_frame, s);
+    link_name_deadline(s->link, "the guest was not ready within 5 minutes");
     s->peer->ops->set_deadline(s->peer, clock_monotonic_ns() + BOOT_MS * NS_PER_MS);
     while (rc == 0 && link_is_open(s->link) && s->phase < SESSION_READY)
         rc = step(s, err);
     s->peer->ops->set_deadline(s->peer, 0);
+    link_name_deadline(s->link, NULL);
     return rc;
 }
 
