@@ -180,6 +180,8 @@ int query_next(struct query *q, struct error *err)
         return code == SQLITE_ROW;
     if (q->refused)
         return refuse(err);
+    if (code == SQLITE_TOOBIG)
+        return error_fail(err, E2BIG, "the query met a value of more than 64 MiB");
     if (!is_overdue(q))
         return error_fail(err, EINVAL, "%s", sqlite3_errmsg(q->db));
     int rc = error_fail(err, ETIMEDOUT, "the query was stopped at its time limit of %s",

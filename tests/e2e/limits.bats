@@ -80,6 +80,8 @@ setup() {
     capped query - <sql
     echo >>sql
     beyond '1 MiB' query - <sql
+    capped query 'SELECT length(randomblob(64 << 20))' >/dev/null
+    beyond '64 MiB' query 'SELECT length(randomblob((64 << 20) + 1))'
     rows='WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n LIMIT'
     capped query "$rows 100000" >/dev/null
     beyond '100,000 rows' query "$rows 100001"
