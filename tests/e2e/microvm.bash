@@ -10,6 +10,11 @@ in_guest() {
     "$SANDTAPE" run --quiet "${MICROVM[@]}" "$@"
 }
 
+# The first boot fetches a kernel, which it cannot do from the lab's network.
+make_guest() {
+    in_guest -- true </dev/null
+}
+
 # with_other_init FLAGS... -- ACT...: see tests/tools/guest_init.c.
 with_other_init() {
     SANDTAPE_GUEST_INIT=$TOOLS/guest_init in_guest "$@"

@@ -7,6 +7,7 @@ load microvm
 
 @test "a guest reaches allowed hosts alone, and never holds a withheld secret" {
     local value=real-value-7f3a9c1e5b2d8046 held=held-value-1c9e7a5f3b1d0864
+    make_guest
     head -c 3000000 /dev/urandom >"$LAB/www/large"
     run -0 online XDG_CACHE_HOME="$XDG_CACHE_HOME" SANDTAPE_GUEST_INIT="$SANDTAPE_GUEST_INIT" \
         TOKEN=$value HELD=$held "${MICROVM[@]}" --secret TOKEN@api.test --secret HELD \
