@@ -107,8 +107,10 @@ start() {
     suite "$@" &
 }
 
+# `make test-limits` runs the one that is left out.
 e2e_files() {
-    { printf 'tests/e2e/%s.bats\n' "${LONGEST[@]}" && ls tests/e2e/*.bats; } | awk '!seen[$0]++'
+    { printf 'tests/e2e/%s.bats\n' "${LONGEST[@]}" && ls tests/e2e/*.bats; } |
+        awk '!seen[$0]++ && !/limits_long/'
 }
 
 ((EUID != 0)) || copy_for_ordinary_user

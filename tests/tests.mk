@@ -12,7 +12,7 @@ SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 
-.PHONY: test test-packages test-build units sanitized sanitized-all lint format
+.PHONY: test test-limits test-packages test-build units sanitized sanitized-all lint format
 
 # The product is built while apt installs what only the tests need. `-o packages` leaves out a
 # check that would take a package for missing while apt upgrades it.
@@ -21,6 +21,11 @@ test:
 	@$(MAKE) -s -j$$(($(JOBS) + 1)) -o packages WERROR=-Werror test-packages all sanitized-all
 	@$(MAKE) -s -j$$(($(JOBS) + 1)) WERROR=-Werror test-build sanitized
 	@tests/run.sh
+
+test-limits:
+	@scripts/packages.sh install build test
+	@$(MAKE) -s -j$(JOBS) test-build
+	@bats --timing tests/e2e/limits*.bats
 
 test-packages:
 	@scripts/packages.sh install test

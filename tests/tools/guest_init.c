@@ -3,6 +3,7 @@
  * does in place of recording:
  *     root COMMAND...   runs it as the guest's root, with a disk on /run; passes its output on
  *     panic | hang | nonsense
+ *     dawdle | mute | linger   never gets ready; falls silent; never gives its result
  * Run on the host, it boots a guest that runs `true` unrecorded: what a recorded one is held
  * against.
  */
@@ -93,6 +94,8 @@ static int be_guest(struct error *err)
 
     if (span_is(act, "true") && run_command(u, &order.job, order.job.argv) != 0)
         return error_fail(err, EIO, "true failed");
+    if (span_is(act, "dawdle"))
+        beat(u);
     get_ready(u);
     if (span_is(act, "root"))
         run_as_root(u, &order.job);
@@ -100,6 +103,10 @@ static int be_guest(struct error *err)
         uplink_send(u, FRAME_OUTPUT, STDOUT_FILENO, span_of("so far so good\n"));
     if (span_is(act, "nonsense"))
         dprintf(port_fd, "twas brillig, and the slithy toves");
+    if (span_is(act, "linger"))
+        uplink_send(u, FRAME_ENDED, 0, WIRE_EMPTY);
+    while (span_is(act, "mute"))
+        pause();
     /* A kernel panics when its first process ends. */
     if (span_is(act, "panic"))
         return error_fail(err, EIO, "last words of the guest");
