@@ -127,6 +127,20 @@ for depth in range(90):
     contains "$(capped policy suggest last --include-denied)" 'h2000.test'
 }
 
+# The tape holds no shell, so a replay that gets as far as its job diverges.
+@test "a path that a replay starts from" {
+    "$TOOLS/awkward_tape" one_name 8192
+    beyond diverged replay last
+    "$TOOLS/awkward_tape" one_name 8193
+    beyond 'paths of 8192 bytes' replay last
+}
+
+@test "a report's requests" {
+    "$TOOLS/awkward_tape" hosts 501
+    capped export last --format html >page
+    grep -F '>1 more not shown' page | grep -qF 'events --kind net.http'
+}
+
 @test "a large folder that is renamed often, and folders that renames put 50,000 deep" {
     "${CAPS[@]}" "$TOOLS/awkward_tape" moves 100000
     "${CAPS[@]}" "$TOOLS/awkward_tape" nest 50000

@@ -107,3 +107,32 @@ JOB
     ended linger 'the job had ended, but the guest did not finish its record in time'
     ended dawdle 'the guest was not ready within 5 minutes'
 }
+
+# Left to itself, the resolver would go on for longer than the job may.
+@test "a name that is never resolved, and a server that never accepts" {
+    in_lab RES_OPTIONS='timeout:30 attempts:5' "${CAPS[@]}" "$SANDTAPE" run --quiet --timeout 100s \
+        --allow silent.test:7002 --allow api.test:7003 -- bash -c '
+            cat </dev/tcp/silent.test/7002 & cat </dev/tcp/api.test/7003; wait' </dev/null
+    same "$(events 'select(.host) | [.host, .result]' --kind net.connect | sort)" \
+        $'["api.test","ETIMEDOUT"]\n["silent.test","EHOSTUNREACH"]'
+}
+
+# These tapes hold no shell, so a replay that gets as far as its job diverges.
+@test "the inputs that a replay loads" {
+    cap 2560 120
+    "$TOOLS/awkward_tape" inputs 16
+    run -1 capped replay last
+    contains "$output" diverged
+    "$TOOLS/awkward_tape" inputs 17
+    beyond 'larger than 1 GiB' replay last
+    "$TOOLS/awkward_tape" one_input $(((64 << 20) + 1))
+    beyond 'more than 64 MiB of inputs' replay last
+}
+
+@test "very many paths for a replay to start from" {
+    cap 6144 600
+    for shape in 'long_names 4000' 'names 4194400'; do
+        "$TOOLS/awkward_tape" "${shape% *}" "${shape#* }"
+        beyond '4,194,304 paths of 8192 bytes each, and 512 MiB' replay last
+    done
+}

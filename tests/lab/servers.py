@@ -2,9 +2,10 @@
 
 203.0.113.10  web.test other.test *.cdn.test wrong.test    nginx on 80, 443, 8080 and 8443
 203.0.113.20  api.test echo.test     Origin on 80, 443 and 8000; 7000 counts bytes; 7001 greets;
-              (and 2001:db8::20)     7002 echoes; 7443 echoes under TLS
+              (and 2001:db8::20)     7002 echoes; 7003 never accepts; 7443 echoes under TLS
 203.0.113.30  proxy.test             a proxy on 3128, which alone knows proxied.test
 127.0.0.1     inner.test             Origin on 8000
+none          silent.test            the resolver never answers
 """
 import base64
 import gzip
@@ -223,6 +224,8 @@ def resolve(server):
             at += 1 + query[at]
         name = ".".join(labels)
         log("dns", name)
+        if name == "silent.test":
+            continue
         address = WEB if name.endswith(".cdn.test") else NAMES.get(name)
         found = bool(address) and query[at + 1:at + 3] == b"\0\1"
         reply = query[:2] + struct.pack("!5H", 0x8180 if address else 0x8183, 1, found, 0, 0)
@@ -250,6 +253,8 @@ listen(API, 7001, greet)
 listen(API, 7002, echo)
 listen(API, 7443, echo, secure=True)
 listen(PROXY, 3128, proxy)
+deaf = socket.create_server((API, 7003), backlog=0)
+fills_its_queue = socket.create_connection((API, 7003))
 resolver = socket.socket(type=socket.SOCK_DGRAM)
 resolver.bind(("203.0.113.53", 53))
 wait_for_nginx()

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "recorder/input_log.h"
 #include "tests/support/fixture.h"
 
 static const char *numbered(const char *format, uint32_t n)
@@ -90,12 +91,63 @@ static void scripts(struct fixture *f, uint32_t n)
     fixture_emit(f, EV_FILE_DELETE, 1, TEXT_OF(PATH, numbered("/tmp/%u.sh", n)));
 }
 
+static void ticks(struct fixture *f, uint32_t n)
+{
+    (void)n;
+    fixture_fail(f, EV_FILE_DELETE, 1, ENOENT, TEXT_OF(PATH, "/work/none"));
+}
+
+static void read_name(struct fixture *f, uint32_t n, size_t len)
+{
+    AUTO(buf_free) struct buf path = { 0 };
+
+    buf_printf(&path, "/work/%u", n);
+    while (path.len < len)
+        buf_add_char(&path, path.len % 250 ? 'n' : '/');
+    fixture_read(f, 1, path.data, "");
+}
+
+static void names(struct fixture *f, uint32_t n)
+{
+    read_name(f, n, 0);
+}
+
+static void long_names(struct fixture *f, uint32_t n)
+{
+    read_name(f, n, 8192);
+}
+
+static void one_name(struct fixture *f, uint32_t bytes)
+{
+    read_name(f, 0, bytes);
+}
+
+static void one_input(struct fixture *f, uint32_t bytes)
+{
+    AUTO(mem_drop) struct log_entry *entry = mem_alloc(bytes);
+
+    *entry = (struct log_entry){ .stream = 1, .data_len = bytes - sizeof(*entry) };
+    fixture_content(f, EV_REPLAY_INPUTS, 0, NULL, span_from(entry, bytes), KEEP_TAPE);
+}
+
+static void inputs(struct fixture *f, uint32_t n)
+{
+    (void)n;
+    one_input(f, 64 << 20);
+}
+
 static const struct shape {
     const char *name;
     void (*add)(struct fixture *f, uint32_t n);
+    bool once; /* COUNT is a size in bytes */
 } shapes[] = {
-    { "chain", chain }, { "crowd", crowd }, { "moves", moves }, { "nest", nest },
-    { "links", links }, { "twins", twins }, { "hosts", hosts }, { "scripts", scripts },
+    { "chain", chain, false },           { "crowd", crowd, false },
+    { "moves", moves, false },           { "nest", nest, false },
+    { "links", links, false },           { "twins", twins, false },
+    { "hosts", hosts, false },           { "scripts", scripts, false },
+    { "ticks", ticks, false },           { "names", names, false },
+    { "long_names", long_names, false }, { "inputs", inputs, false },
+    { "one_name", one_name, true },      { "one_input", one_input, true },
 };
 
 int main(int argc, char **argv)
@@ -110,10 +162,13 @@ int main(int argc, char **argv)
         return 2;
     }
     f.start.policy = mem_strdup("[network]\nallow = *.test\n");
+    buf_add(&f.start.environment, "PATH=/bin", sizeof("PATH=/bin"));
     fixture_begin(&f, "sh job");
     fixture_exec(&f, 1, 0, "sh job");
     fixture_write(&f, 1, "/work/out", "x");
-    for (uint32_t n = 1, count = (uint32_t)strtoul(argv[2], NULL, 10); n <= count; n++)
+    uint32_t count = (uint32_t)strtoul(argv[2], NULL, 10);
+
+    for (uint32_t n = shape->once ? count : 1; n <= count; n++)
         shape->add(&f, n);
     fixture_seal(&f, 0);
     return 0;
