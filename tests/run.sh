@@ -107,7 +107,7 @@ start() {
     suite "$@" &
 }
 
-# `make test-limits` runs the one that is left out.
+# `make test-limits` runs those that are left out.
 e2e_files() {
     { printf 'tests/e2e/%s.bats\n' "${LONGEST[@]}" && ls tests/e2e/*.bats; } |
         awk '!seen[$0]++ && !/limits_long/'

@@ -249,21 +249,6 @@ load kubernetes
     same "$(result "$other" .stdout)" ran
 }
 
-@test "of 257 strangers the oldest makes room, the rest run out of time, and a worker gets past them" {
-    serve_cluster
-    python3 -S - "$WORKER_PORT" >strangers 3>&- <<'END' &
-import select, socket, sys
-peers = [socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=50) for _ in range(257)]
-print(peers[0].recv(1), len(select.select(peers[1:], [], [], 0)[0]), flush=True)
-print({peer.recv(1) for peer in peers})
-END
-    local strangers=$!
-    eventually test -s strangers
-    same "$(result "$(submit 'echo ran')" .stdout)" ran
-    wait "$strangers"
-    same "$(<strangers)" $'b\'\' 0\n{b\'\'}'
-}
-
 @test "a worker that breaks the protocol is cut off, and can forge nothing of the broker's" {
     printf '%s\n' '[limits]' 'timeout = 1ms' >brief.ini
     sandtape runtime add brief --file job.sh --policy brief.ini --grant acme -- sh job.sh

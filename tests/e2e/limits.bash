@@ -33,3 +33,11 @@ beyond() {
     run ! capped "${@:2}"
     contains "$output" "$1"
 }
+
+# Opens the last run. Needs tmux.bash.
+capped_ui() {
+    launch ui last
+    eventually test -s "$BATS_TEST_TMPDIR/pid"
+    prlimit --pid "$(<"$BATS_TEST_TMPDIR/pid")" "${CAPS[@]:1}"
+    shows "${1-verified}"
+}

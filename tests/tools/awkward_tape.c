@@ -130,6 +130,24 @@ static void one_input(struct fixture *f, uint32_t bytes)
     fixture_content(f, EV_REPLAY_INPUTS, 0, NULL, span_from(entry, bytes), KEEP_TAPE);
 }
 
+static void one_reply(struct fixture *f, uint32_t bytes)
+{
+    AUTO(buf_free) struct buf body = { 0 };
+    struct event e = { .kind = EV_NET_CONTENT };
+    struct content_ref ref;
+
+    for (uint32_t line = 1; body.len < bytes; line++)
+        buf_printf(&body, "reply line %04u\n", line);
+    if (sink_put(f->sink, span_from(body.data, bytes), KEEP_TAPE, &ref) < 0)
+        abort();
+    event_set_int(&e, FIELD_CONNECTION, 1);
+    event_set_int(&e, FIELD_EXCHANGE, 1);
+    event_set_text(&e, FIELD_PART, "response_body");
+    event_set_content(&e, &ref);
+    fixture_event(f, &e);
+    hosts(f, 1);
+}
+
 static void inputs(struct fixture *f, uint32_t n)
 {
     (void)n;
@@ -148,6 +166,7 @@ static const struct shape {
     { "ticks", ticks, false },           { "names", names, false },
     { "long_names", long_names, false }, { "inputs", inputs, false },
     { "one_name", one_name, true },      { "one_input", one_input, true },
+    { "one_reply", one_reply, true },
 };
 
 int main(int argc, char **argv)

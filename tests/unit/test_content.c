@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "store/chunker.h"
 #include "store/shared.h"
 #include "store/summary.h"
 #include "store/verify.h"
@@ -234,6 +235,42 @@ static void content_goes_on_the_tape_when_the_shared_file_is_stuck(void **state)
     assert_holds(t, &ref, span_of("a library"));
 }
 
+static bool put_nowhere(void *context, enum content_row row, const struct hash *sha256,
+                        uint64_t size, struct span bytes)
+{
+    (void)context, (void)row, (void)sha256, (void)size, (void)bytes;
+    return true;
+}
+
+/* Goes on from content of this size and this many runs, which would take minutes to hash. */
+static bool is_kept(uint64_t size, size_t runs)
+{
+    struct chunker c;
+    struct hash sha256;
+
+    chunker_start(&c, put_nowhere, NULL);
+    c.size = size - 1;
+    memset(buf_reserve(&c.list, runs * sizeof(struct chunk_run)), 0,
+           runs * sizeof(struct chunk_run));
+    buf_resize(&c.list, (runs - 1) * sizeof(struct chunk_run));
+    chunker_write(&c, "x", 1);
+    bool kept = chunker_finish(&c, &sha256);
+
+    chunker_free(&c);
+    return kept;
+}
+
+static void a_version_past_the_limits_is_only_hashed(void **state)
+{
+    const size_t most_runs = CONTENT_MAX_LIST_BYTES / sizeof(struct chunk_run);
+
+    (void)state;
+    assert_true(is_kept(UINT64_C(1) << 40, most_runs));
+    assert_false(is_kept((UINT64_C(1) << 40) + 1, 2));
+    assert_false(is_kept(UINT64_C(1) << 40, most_runs + 1));
+    assert_int_equal(most_runs * CHUNK_BYTES >> 30, 28);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +280,7 @@ int main(void)
         cmocka_unit_test(going_over_the_budget_is_a_gap),
         cmocka_unit_test(shared_content_is_kept_once_and_recalled),
         cmocka_unit_test(content_goes_on_the_tape_when_the_shared_file_is_stuck),
+        cmocka_unit_test(a_version_past_the_limits_is_only_hashed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,6 +95,7 @@ class Cluster:
     def set(self, **settings):
         """pods: "run", "hold", a pod's status, or {"event": why there is none}.
         refusals: for each coming POST, [status, message, headers]; 0 makes the Job and hangs up.
+            A number for the message is the size of the whole reply.
         scratch: what to append to the path of a worker's scratch space.
         frozen: watches tell nothing."""
         vars(self).update(settings)
@@ -206,6 +207,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if not cluster.refusals:
             return self.reply(*cluster.create(body))
         status, message, headers = cluster.refusals.pop(0)
+        if isinstance(message, int):
+            message = "m" * (message - len(json.dumps({"message": ""})))
         if status:
             return self.reply(status, {"message": message}, headers)
         cluster.create(body)
