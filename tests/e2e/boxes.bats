@@ -252,7 +252,8 @@ name"; chmod 500 replaced'
     sandtape box stop c || true # on a slow machine it has expired already
     eventually test ! -e "$SANDTAPE_HOME/boxes/_/b"
     eventually eval '[[ -z $(sandtape box ls --json) ]]'
-    same "$(ls -A "$SANDTAPE_HOME/boxes/_")" ""
+    # A box leaves the list before its keeper has deleted the folder.
+    eventually eval 'same "$(ls -A "$SANDTAPE_HOME/boxes/_")" ""'
 }
 
 @test "wrong names and failed starts are refused and leave nothing" {
