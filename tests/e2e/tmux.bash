@@ -36,6 +36,7 @@ status=$?
 exec cat
 END
     teardown
+    rm -f "$BATS_TEST_TMPDIR/pid"
     SOCKET=$(mktemp -u /tmp/sandtape-tmux.XXXXXX)
     term -f /dev/null new-session -d -x "${size%x*}" -y "${size#*x}" \
         sh "$BATS_TEST_TMPDIR/pane.sh" TERM=tmux-256color "${variables[@]}" "$SANDTAPE" "$@" 3>&-
