@@ -15,7 +15,7 @@ enum {
     FILTER_BITS = 16,
     MAX_WINDOW_BYTES = 32,
     MIN_BREAKS = 4,     /* two CR LF pairs */
-    HARMLESS_BYTES = 3, /* of a pattern's start, which a finished line is not held back for */
+    HARMLESS_BYTES = 3, /* of a pattern's start, which a line of live output is not held for */
     SLICE_BYTES = 64 * 1024,
 };
 
@@ -274,7 +274,7 @@ static size_t undecided_bytes(const struct replace_stream *s, struct span text)
     const struct node *nodes = s->replacer->nodes;
     size_t left = nodes[s->splits_show ? nodes[s->state].admitted : s->state].depth, at = text.len;
 
-    if (s->breaks && left <= HARMLESS_BYTES)
+    if (s->splits_show && s->breaks && left <= HARMLESS_BYTES)
         return 0;
     while (left && at)
         left -= !is_break(text.data[--at]);

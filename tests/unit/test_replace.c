@@ -145,7 +145,6 @@ static const struct {
 } endings[] = {
     { "plain text is not held", "$ ", true, "$ ", "$ " },
     { "a possible start is held", "x top", true, "x ", "x top" },
-    { "a finished line is not held for a few bytes", "top\n", true, "top\n", "top\n" },
     { "an event stream is never held", "top-secret\n\n", false, "top-secret\n\n",
       "top-secret\n\n" },
     { "a whole match is not held", "top-secret-value-42", true, "###################",
@@ -175,6 +174,30 @@ static void only_a_possible_start_is_held_back(void **state)
     }
 }
 
+/* Live output shows a finished line at once. A file must come out the same however it is read. */
+static void only_live_output_lets_a_few_bytes_go_at_a_line_end(void **state)
+{
+    AUTO(replacer_drop)
+    struct replacer *r = replacer_of("top-secret-value-42", "###################");
+
+    (void)state;
+    for (int live = 0; live <= 1; live++) {
+        AUTO(buf_free) struct buf output = { 0 };
+        struct replace_stream s = { .replacer = r,
+                                    .joins_lines = true,
+                                    .splits_show = live,
+                                    .output = gather,
+                                    .context = &output };
+
+        replace_write(&s, "top\n", 4);
+        assert_string_equal(buf_text(&output), live ? "top\n" : "");
+        replace_write(&s, "-secret-value-42", 16);
+        replace_end(&s);
+        assert_string_equal(buf_text(&output),
+                            live ? "top\n################" : "###\n################");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +205,7 @@ int main(void)
         cmocka_unit_test(a_line_break_anywhere_does_not_hide_it),
         cmocka_unit_test(encoded_forms_become_encoded_placeholders),
         cmocka_unit_test(only_a_possible_start_is_held_back),
+        cmocka_unit_test(only_live_output_lets_a_few_bytes_go_at_a_line_end),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
