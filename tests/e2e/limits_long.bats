@@ -17,8 +17,8 @@ capped_online() {
 HOLD='
 import resource
 resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-def answering(count, address=("api.test", 7002)):
-    address, held = socket.getaddrinfo(*address, socket.AF_INET)[0][4], []
+def answering(count):
+    address, held = socket.getaddrinfo("api.test", 7002, socket.AF_INET)[0][4], []
     for _ in range(count):
         try:
             peer = connect(*address)
