@@ -56,3 +56,15 @@ to_end() {
     press g
     shows '^›.* 2949[0-9][0-9]$' # 5,000 lines above those on the screen
 }
+
+@test "a terminal is drawn from its last 32 MiB of output" {
+    "$TOOLS/awkward_tape" one_screen $(((32 << 20) - 1))
+    capped_ui
+    press 6
+    shows 'drawn long ago' '80×24'
+    "$TOOLS/awkward_tape" one_screen $((32 << 20))
+    capped_ui
+    press 6
+    shows 'go back in time for earlier output'
+    screen_lacks 'drawn long ago'
+}

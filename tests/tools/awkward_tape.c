@@ -148,6 +148,17 @@ static void one_reply(struct fixture *f, uint32_t bytes)
     hosts(f, 1);
 }
 
+/* A line on a terminal, then output that leaves it there. Playback counts 64 bytes a piece. */
+static void one_screen(struct fixture *f, uint32_t bytes)
+{
+    static char returns[1 << 20];
+
+    memset(returns, '\r', sizeof(returns));
+    fixture_print(f, EV_IO_STDOUT, "drawn long ago\r\n");
+    for (size_t piece; (piece = MIN((size_t)bytes, sizeof(returns))) > 64; bytes -= piece)
+        fixture_content(f, EV_IO_STDOUT, 0, NULL, span_from(returns, piece - 64), KEEP_TAPE);
+}
+
 static void inputs(struct fixture *f, uint32_t n)
 {
     (void)n;
@@ -166,7 +177,7 @@ static const struct shape {
     { "ticks", ticks, false },           { "names", names, false },
     { "long_names", long_names, false }, { "inputs", inputs, false },
     { "one_name", one_name, true },      { "one_input", one_input, true },
-    { "one_reply", one_reply, true },
+    { "one_reply", one_reply, true },    { "one_screen", one_screen, true },
 };
 
 int main(int argc, char **argv)
@@ -182,6 +193,7 @@ int main(int argc, char **argv)
     }
     f.start.policy = mem_strdup("[network]\nallow = *.test\n");
     buf_add(&f.start.environment, "PATH=/bin", sizeof("PATH=/bin"));
+    f.start.terminal = shape->add == one_screen;
     fixture_begin(&f, "sh job");
     fixture_exec(&f, 1, 0, "sh job");
     fixture_write(&f, 1, "/work/out", "x");
